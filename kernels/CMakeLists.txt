@@ -1,0 +1,20 @@
+# The vocabulary that every part shares: problems, calls, configs, plans.
+add_library(gemmd_types STATIC
+  config.cc
+  device.cc
+  digest.cc
+  error_limit.cc
+  formats.cc
+  gemm.cc
+  launcher.cc
+  names.cc
+  problem.cc
+  problem_fields.cc)
+target_include_directories(gemmd_types PUBLIC "${PROJECT_SOURCE_DIR}" include)
+target_link_libraries(gemmd_types PUBLIC fmt::fmt Threads::Threads)
+
+add_subdirectory(cpu)
+add_subdirectory(cuda)
+
+add_library(gemmd_kernels STATIC devices.cc)
+target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cuda)

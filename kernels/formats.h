@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "gemmd/problem.h"
+
+namespace gemmd {
+
+// Which codes a format sets aside.
+enum class Specials {
+  kIeee,     // The top exponent holds infinity and NaN.
+  kNanOnly,  // All ones after the sign is NaN.
+  kFnuz,     // The sign bit alone is NaN; there is no -0.
+};
+
+struct Format {
+  std::string_view name;
+  int size_bytes;
+  int mantissa_bits;
+  int exponent_bias;
+  double largest;
+  Specials specials;
+};
+
+const Format& format_of(DType dtype);
+
+inline bool is_fp8(DType dtype) { return size_bytes(dtype) == 1; }
+inline bool is_fnuz(DType dtype) { return format_of(dtype).specials == Specials::kFnuz; }
+
+// These are exact and slow: they define the formats, for references, tables and tests.
+double decode(DType dtype, uint32_t code);
+// Rounds to nearest even. FP8 saturates, infinities included; wider types overflow to infinity.
+uint32_t encode(DType dtype, double value);
+double decode_e8m0(uint8_t code);
+
+double load_element(DType dtype, const void* array, int64_t index);
+void store_element(DType dtype, void* array, int64_t index, double value);
+
+}  // namespace gemmd

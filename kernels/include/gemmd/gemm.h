@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "gemmd/problem.h"
+
+namespace gemmd {
+
+// A pitch or batch stride that leaves no gap.
+inline constexpr int64_t kDense = -1;
+
+// Where an array lies. Distances count elements. A null `data` means that it is not given.
+struct Operand {
+  void* data = nullptr;
+  int64_t pitch = kDense;         // From one stored row to the next.
+  int64_t batch_stride = kDense;  // 0 shares an input among the batch.
+  int64_t stride = 1;             // Within a row. Only scales may have another value than 1.
+};
+
+enum class Role {
+  kA,
+  kB,
+  kOut,
+  kBias,
+  kBiasGrad,
+  kScaleA,
+  kScaleB,
+  kScaleOut,
+  kAmax,
+  kPreActivation,
+};
+
+inline constexpr std::array kRoles = {
+    Role::kA,      Role::kB,      Role::kOut,      Role::kBias, Role::kBiasGrad,
+    Role::kScaleA, Role::kScaleB, Role::kScaleOut, Role::kAmax, Role::kPreActivation};
+
+constexpr bool is_output(Role role) {
+  return role == Role::kOut || role == Role::kBiasGrad || role == Role::kAmax ||
+         role == Role::kPreActivation;
+}
+
+// One call: a problem and its operands, all in the memory of the device that runs it.
+struct Gemm {
+  Problem problem;
+  Operand a = {};
+  Operand b = {};
+  Operand out = {};
+  Operand bias = {};       // [N]. A dense batch stride shares it among the batch.
+  Operand bias_grad = {};  // [M], written.
+  // Whatever the layout, a row of scales belongs to a row of A or to a column of B (to 128 columns
+  // in block mode), and runs along K. A pitch of 0 gives every row the same scales. An operand
+  // without scales counts as scaled by 1. In tensor mode a dense batch stride shares the scale.
+  Operand scale_a = {};
+  Operand scale_b = {};
+  Operand scale_out = {};       // One f32.
+  Operand amax = {};            // One f32 for the whole batch, written.
+  Operand pre_activation = {};  // [M,N], written.
+  float alpha = 1;
+  float beta = 0;
+  // A promise that earlier work on the stream does not write B or its scales.
+  bool constant_b = false;
+
+  Operand& operator[](Role role);
+  const Operand& operator[](Role role) const;
+};
+
+// Resolves kDense, and derives from the operands and beta the problem's epilogue, accumulate,
+// pre_activation, amax and alignments. Throws an Error that names the first argument that is wrong,
+// including one that the problem asks for and the call lacks. Allocates nothing unless it throws.
+// Only an operand's address and whether it is null are looked at, never its memory.
+Gemm checked(Gemm gemm);
+
+// An operand's shape as it is stored.
+struct Extent {
+  int64_t batch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int element_bytes = 0;
+
+  bool empty() const { return batch == 0 || rows == 0 || columns == 0; }
+};
+
+// Empty for a role that the checked `problem` has no use for.
+Extent extent_of(const Problem& problem, Role role);
+
+// From an operand's first byte to just past its last, in a checked call; 0 if it is not given.
+uint64_t span_bytes(const Gemm& gemm, Role role);
+
+// A CUstream or hipStream_t; null is the default stream. The CPU has none and runs at once.
+using Stream = void*;
+
+// Device memory that a launch may overwrite, aligned to kWorkspaceAlignmentBytes. Its earlier
+// content does not matter. Launches that may run at the same time need one each.
+struct Workspace {
+  void* data = nullptr;
+  size_t size_bytes = 0;
+};
+
+inline constexpr size_t kWorkspaceAlignmentBytes = 256;
+
+}  // namespace gemmd

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace gemmd {
+
+enum class DType { kF32, kF16, kBF16, kE4M3, kE5M2, kE4M3Fnuz, kE5M2Fnuz };
+
+// D[M,N] = A[M,K] * B[K,N], row-major. The letters are those that the vendors' logs print.
+enum class Layout {
+  kTN,  // A is stored [M,K] and B [N,K]: a forward pass.
+  kNN,  // A is stored [M,K] and B [K,N]: an input gradient.
+  kNT,  // A is stored [K,M] and B [K,N]: a weight gradient.
+  kTT,  // A is stored [K,M] and B [N,K].
+};
+
+enum class Scale {
+  kNone,
+  kTensor,  // One f32 for each operand.
+  kRow,     // One f32 for each row of A and each column of B.
+  kMx,      // One E8M0 byte for each 32 elements along K.
+  kBlock,   // One f32 for each 128 along K, for each row of A and each 128 columns of B.
+};
+
+enum class Epilogue { kNone, kBias, kBgradb, kBiasBgradb };
+enum class Activation { kNone, kRelu, kGelu, kGeluTanh };
+
+inline constexpr int64_t kMaxDimension = (int64_t{1} << 31) - 1024;
+inline constexpr int kMaxAlignmentBytes = 16;
+inline constexpr int kMxBlock = 32;
+inline constexpr int kScaleBlock = 128;
+
+// All that changes which kernel is fastest. With the device, it is the cache's key.
+struct Problem {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  Layout layout = Layout::kTN;
+  DType a_dtype = DType::kBF16;
+  DType b_dtype = DType::kBF16;
+  DType out_dtype = DType::kBF16;
+  Scale scale = Scale::kNone;
+  Epilogue epilogue = Epilogue::kNone;
+  bool accumulate = false;  // Whether beta is other than 0.
+  Activation activation = Activation::kNone;
+  bool pre_activation = false;
+  bool amax = false;
+  bool fast_math = false;
+  // Left empty, each is the output's type, or bf16 beside an FP8 output.
+  std::optional<DType> bias_dtype = std::nullopt;
+  std::optional<DType> bias_grad_dtype = std::nullopt;
+  std::optional<DType> pre_activation_dtype = std::nullopt;
+  // The largest power of two, up to 16 bytes, that divides base, pitch and batch stride.
+  // Left 0, it is that of a dense operand at an aligned base.
+  int a_alignment = 0;
+  int b_alignment = 0;
+  int out_alignment = 0;
+
+  bool a_is_k_major() const { return layout == Layout::kTN || layout == Layout::kNN; }
+  bool b_is_k_major() const { return layout == Layout::kTN || layout == Layout::kTT; }
+  bool has_bias() const { return epilogue == Epilogue::kBias || epilogue == Epilogue::kBiasBgradb; }
+  bool has_bias_grad() const {
+    return epilogue == Epilogue::kBgradb || epilogue == Epilogue::kBiasBgradb;
+  }
+  // The size that varies with a model's batch.
+  int64_t tokens() const { return layout == Layout::kNT ? k : m; }
+  double flops() const { return 2.0 * static_cast<double>(m) * n * k * batch; }
+
+  bool operator==(const Problem&) const = default;
+  auto operator<=>(const Problem&) const = default;
+};
+
+// Fills in what was left open and clears what does not apply, so that equal work has equal keys.
+// Throws an Error that names the first field that is wrong.
+Problem checked(Problem problem);
+
+// The same problem at another token count.
+Problem with_tokens(Problem problem, int64_t tokens);
+
+// For people: "16x6144x4096 TN bf16 bias".
+std::string to_string(const Problem& problem);
+
+int size_bytes(DType dtype);
+
+// The spelling of any of gemmd's enums in files, flags and JSON: "bf16", "TN", "gelu_tanh".
+template <class Enum>
+std::string_view name_of(Enum value);
+
+// The reverse, in either case. Throws an Error that lists the names.
+template <class Enum>
+Enum parse(std::string_view name);
+
+}  // namespace gemmd

@@ -1,0 +1,108 @@
+#include "gemmd/problem.h"
+
+#include <bit>
+#include <numeric>
+
+#include "gemmd/gemm.h"
+#include "kernels/fail.h"
+#include "kernels/formats.h"
+
+namespace gemmd {
+namespace {
+
+// Keeps every count of elements or bytes well inside 64 bits.
+constexpr double kMaxElements = 0x1p56;
+
+// An integer from C or from the wire may be no enumerator at all, which name_of() refuses.
+template <class... Enums>
+void check_enums(Enums... values) {
+  (name_of(values), ...);
+}
+
+void check_size(std::string_view name, int64_t size) {
+  if (size < 0 || size > kMaxDimension) {
+    reject("{} is {}, but sizes run from 0 to {}", name, size, kMaxDimension);
+  }
+}
+
+void check_input_types(DType a, DType b) {
+  const bool both_fp8 = is_fp8(a) && is_fp8(b) && is_fnuz(a) == is_fnuz(b);
+  const bool fp8_weights = size_bytes(a) == 2 && is_fp8(b);
+  if (a != b && !both_fp8 && !fp8_weights) {
+    reject(
+        "a_dtype {} does not go with b_dtype {}; use one type for both, two FP8 types that are "
+        "both fnuz or both not, or a 16-bit A with an FP8 B",
+        name_of(a), name_of(b));
+  }
+}
+
+void settle_side_type(std::string_view name, bool used, DType out, std::optional<DType>& dtype) {
+  if (!used) {
+    dtype.reset();
+  } else if (!dtype) {
+    dtype = is_fp8(out) ? DType::kBF16 : out;
+  } else if (check_enums(*dtype); is_fp8(*dtype)) {
+    reject("{} is {}, but it has no scale, so it must be f32, f16 or bf16", name, name_of(*dtype));
+  }
+}
+
+void settle_alignment(std::string_view name, const Extent& extent, int& alignment) {
+  if (alignment == 0) {
+    alignment = std::gcd(extent.columns * extent.element_bytes, kMaxAlignmentBytes);
+  } else if (alignment < extent.element_bytes || alignment > kMaxAlignmentBytes ||
+             !std::has_single_bit(static_cast<unsigned>(alignment))) {
+    reject("{} is {}, but it must be a power of two from {} to {}", name, alignment,
+           extent.element_bytes, kMaxAlignmentBytes);
+  }
+}
+
+}  // namespace
+
+Problem checked(Problem problem) {
+  Problem& p = problem;
+  check_enums(p.layout, p.a_dtype, p.b_dtype, p.out_dtype, p.scale, p.epilogue, p.activation);
+  check_size("m", p.m);
+  check_size("n", p.n);
+  check_size("k", p.k);
+  check_size("batch", p.batch);
+  const auto m = static_cast<double>(p.m);
+  if ((m * p.n + m * p.k + static_cast<double>(p.n) * p.k) * p.batch > kMaxElements) {
+    reject("{}x{}x{} in a batch of {} is larger than any memory", p.m, p.n, p.k, p.batch);
+  }
+  check_input_types(p.a_dtype, p.b_dtype);
+  settle_side_type("bias_dtype", p.has_bias(), p.out_dtype, p.bias_dtype);
+  settle_side_type("bias_grad_dtype", p.has_bias_grad(), p.out_dtype, p.bias_grad_dtype);
+  settle_side_type("pre_activation_dtype", p.pre_activation, p.out_dtype, p.pre_activation_dtype);
+  settle_alignment("a_alignment", extent_of(p, Role::kA), p.a_alignment);
+  settle_alignment("b_alignment", extent_of(p, Role::kB), p.b_alignment);
+  settle_alignment("out_alignment", extent_of(p, Role::kOut), p.out_alignment);
+  return problem;
+}
+
+Problem with_tokens(Problem problem, int64_t tokens) {
+  (problem.layout == Layout::kNT ? problem.k : problem.m) = tokens;
+  return problem;
+}
+
+std::string to_string(const Problem& problem) {
+  const Problem& p = problem;
+  std::string text = p.batch == 1 ? "" : fmt::format("{} of ", p.batch);
+  text += fmt::format("{}x{}x{} {} {}", p.m, p.n, p.k, name_of(p.layout), name_of(p.a_dtype));
+  const auto add = [&](bool applies, std::string_view before, std::string_view word) {
+    if (applies) {
+      text.append(before).append(word);
+    }
+  };
+  add(p.b_dtype != p.a_dtype, "*", name_of(p.b_dtype));
+  add(p.out_dtype != p.a_dtype, "->", name_of(p.out_dtype));
+  add(p.scale != Scale::kNone, " scale=", name_of(p.scale));
+  add(p.epilogue != Epilogue::kNone, " ", name_of(p.epilogue));
+  add(p.accumulate, " ", "accumulate");
+  add(p.activation != Activation::kNone, " ", name_of(p.activation));
+  add(p.pre_activation, " ", "pre_activation");
+  add(p.amax, " ", "amax");
+  add(p.fast_math, " ", "fast_math");
+  return text;
+}
+
+}  // namespace gemmd
