@@ -13,6 +13,9 @@ add_library(gemmd_types STATIC
 target_include_directories(gemmd_types PUBLIC "${PROJECT_SOURCE_DIR}" include)
 target_link_libraries(gemmd_types PUBLIC fmt::fmt Threads::Threads)
 
+add_library(gemmd_json STATIC json.cc)
+target_link_libraries(gemmd_json PUBLIC gemmd_types nlohmann_json::nlohmann_json)
+
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 

@@ -1,0 +1,2 @@
+add_library(gemmd_tuner INTERFACE)
+target_link_libraries(gemmd_tuner INTERFACE gemmd_types)

@@ -66,7 +66,10 @@ struct Result {
   bool stale = false;   // The kernel or library has changed since the problem's row was tuned.
   bool cached = false;  // A request to tune found it already there.
   uint64_t hits = 0;
-  std::string note = {};  // Why it is untuned or was not stored, where that is so.
+  std::string note = {};    // Why it is untuned or was not stored, where that is so.
+  bool pinned = false;      // A user chose the winner.
+  bool unverified = false;  // It was imported, and is checked on the device before its first use.
+  uint64_t launches = 0;
 };
 
 struct TuneOptions {

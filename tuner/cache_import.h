@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace gemmd {
+
+class EntryStore;
+
+// No line of an export is longer, so a reader need not hold more.
+inline constexpr size_t kMaxExportLineBytes = 2 << 20;
+
+// Exported files on their way into a cache: validated line by line and held in a temporary file
+// until Cache::merge() takes them. Dropping it changes nothing. One thread uses it.
+class CacheImport {
+ public:
+  CacheImport();
+  ~CacheImport();
+
+  // Starts the next file. The name is only for messages.
+  void start_file(std::string name);
+
+  // Takes each line of the file, blank ones too, with or without its line end. Throws
+  // kInvalidArgument that names the file, the line and the fault, or kUnsupported for a newer
+  // format. After that the import cannot be merged.
+  void add_line(std::string_view line);
+
+ private:
+  friend class Cache;
+  enum class Expecting { kFile, kHeader, kRow, kNothingMore };
+
+  void read_line(std::string_view line);
+  void end_file();
+  EntryStore& finish();
+
+  std::unique_ptr<EntryStore> staged_;
+  std::string name_;
+  uint64_t line_number_ = 0;
+  Expecting expecting_ = Expecting::kFile;
+  bool failed_ = false;
+};
+
+}  // namespace gemmd
