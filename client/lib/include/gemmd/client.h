@@ -57,6 +57,7 @@ struct ImportSource {
 class Client {
  public:
   using OnTuneEvent = std::function<void(const TuneEvent&)>;
+  using OnCacheRow = std::function<void(const CacheRow&)>;
 
   explicit Client(ClientOptions options = {});
   Client(Client&&) noexcept;
@@ -71,8 +72,8 @@ class Client {
   void tune(const TuneRequest& request, const OnTuneEvent& on_event);
   Result tune(const Problem& problem, const TuneOptions& options = {});
 
-  // Times each problem's best known config again beside the vendor's default, and stores nothing.
-  // With TuneOptions::only_family it times the best of that family, searching if need be.
+  // Times each problem's best known config again beside the vendor's default, tuning first what
+  // is not cached. With TuneOptions::only_family it times that family's best. No time is stored.
   void bench(const TuneRequest& request, const OnTuneEvent& on_event);
 
   // The best known config. Never tunes.
@@ -98,20 +99,21 @@ class Client {
   Served run(const Gemm& gemm, const CallOptions& options = {});
 
   // The cache. Listing and export stream, so they take little memory however many rows there are.
-  void list_cache(const CacheFilter& filter, const std::function<void(const CacheEntry&)>& on_entry,
-                  bool with_candidates = false);
-  std::vector<CacheMiss> misses();  // This device's, the most frequent first.
-  // Returns the number of rows written.
-  uint64_t export_cache(std::ostream& text, const CacheFilter& filter = {});
+  // A filter that names no device chooses the rows of every device.
+  void list_cache(const CacheFilter& filter, const CachePage& page, const OnCacheRow& on_row);
+  // This device's, the most frequent first. A limit of 0 is none.
+  std::vector<CacheMiss> misses(uint64_t limit = 0);
+  void export_cache(std::ostream& text, const CacheFilter& filter = {});
   // Merges all of the sources or, if any line is wrong, none.
-  ImportSummary import_cache(std::span<const ImportSource> sources);
-  // Deletes the chosen rows, except pinned ones, and returns how many.
-  uint64_t prune_cache(const CacheFilter& filter, bool dry_run = false);
+  ImportCounts import_cache(std::span<const ImportSource> sources);
+  // Deletes the chosen rows and returns how many. Pinned rows match only RowState::kPinned.
+  uint64_t prune_cache(const CacheFilter& filter, bool dry_run, const OnCacheRow& on_row = {});
   // Checks the file, and runs each winner that a device here can use against the reference.
   CheckReport check_cache();
   // Verifies and times the config, and makes it the problem's answer until it is unpinned.
   Result pin(const Problem& problem, const Config& config);
-  void unpin(const Problem& problem);
+  // Returns whether there was a pin.
+  bool unpin(const Problem& problem);
 
  private:
   struct Parts;
