@@ -20,4 +20,4 @@ add_subdirectory(cpu)
 add_subdirectory(cuda)
 
 add_library(gemmd_kernels STATIC devices.cc)
-target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cuda)
+target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cpu gemmd_cuda)

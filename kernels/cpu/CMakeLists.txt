@@ -1,0 +1,47 @@
+find_package(hwy CONFIG REQUIRED)
+
+# What decides the results and the speed of our family, and so makes its fingerprint.
+set(packed_sources
+  epilogue.cc
+  epilogue.h
+  factor.cc
+  factor.h
+  packed.cc
+  packed_config.cc
+  packed_config.h
+  thread_pool.cc
+  vector_convert-inl.h
+  vector_kernels.cc
+  vector_multiply-inl.h)
+set(openblas_sources epilogue.cc factor.cc openblas.cc vector_convert-inl.h)
+
+add_library(gemmd_cpu STATIC
+  ${packed_sources}
+  ../reference.cc
+  ../reference_product.cc
+  backend.cc
+  catalog.cc
+  launcher.cc
+  machine.cc
+  memory.cc
+  openblas.cc
+  openblas_library.cc)
+target_link_libraries(gemmd_cpu PUBLIC gemmd_types PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
+# An unoptimised kernel would make every test that tunes a hundred times slower.
+target_compile_options(gemmd_cpu PRIVATE -O3)
+# Highway includes this file once for each instruction set.
+set_source_files_properties(vector_kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Only the file that holds the digests is compiled again when they change.
+foreach(family IN ITEMS packed openblas)
+  set(hashes "")
+  foreach(source IN LISTS ${family}_sources)
+    file(SHA256 "${CMAKE_CURRENT_SOURCE_DIR}/${source}" hash)
+    string(APPEND hashes "${hash}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+  endforeach()
+  string(SHA256 hash "${hashes}")
+  string(SUBSTRING "${hash}" 0 16 ${family}_digest)
+endforeach()
+configure_file(source_digests.h.in source_digests.h @ONLY)
+target_include_directories(gemmd_cpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

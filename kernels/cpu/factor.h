@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gemmd/gemm.h"
+#include "kernels/cpu/vector_kernels.h"
+
+namespace gemmd::cpu {
+
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+  // Up to `most` of its elements, from the one at `offset`.
+  Range part(int64_t offset, int64_t most) const {
+    return {first + offset, offset + most < count ? most : count - offset};
+  }
+};
+
+// One matrix of A or B with its scales, read as f32. Its lines run along K: they are the rows of A
+// or the columns of B.
+class Factor {
+ public:
+  Factor(const Gemm& gemm, Role role, int64_t batch);
+
+  bool is_k_major() const { return k_major_; }
+
+  // Writes scaled values in the stored order: [line][k] if it is K-major, and else [k][line].
+  void read(Range lines, Range depth, Rows to) const;
+
+  // Asks the processor to fetch what read() would load.
+  void prefetch(Range lines, Range depth) const;
+
+ private:
+  const std::byte* address(Range lines, Range depth) const;
+  float scale_at(int64_t line, int64_t k) const;
+  void apply_scales(Range lines, Range depth, Rows values) const;
+
+  const VectorKernels& kernels_ = vector_kernels();
+  DType dtype_;
+  int element_bytes_;
+  bool k_major_;
+  Scale mode_;
+  const std::byte* data_;
+  int64_t pitch_;
+  Operand scales_;
+  int64_t first_scale_;
+  int64_t lines_per_scale_;
+};
+
+}  // namespace gemmd::cpu

@@ -1,0 +1,90 @@
+#include "kernels/cpu/launcher.h"
+
+#include "kernels/cpu/catalog.h"
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/machine.h"
+#include "kernels/cpu/openblas.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/fail.h"
+
+namespace gemmd::cpu {
+namespace {
+
+std::unique_ptr<Kernel> kernel_of(const Step& step) {
+  if (step.rule.family == kOpenblasFamily) {
+    return make_openblas_kernel(std::min(step.block_threads, this_machine().compute_units));
+  }
+  return make_packed_kernel(step.rule, step.block_threads);
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Problem& problem, std::unique_ptr<Kernel> kernel)
+      : problem_(problem), kernel_(std::move(kernel)) {}
+
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    auto reason = mismatch(problem_, gemm.problem);
+    return reason ? reason : kernel_->refusal(gemm);
+  }
+
+  size_t workspace_bytes(const Problem& problem) const override {
+    return kernel_->workspace_bytes(problem);
+  }
+
+  void launch(const Gemm& gemm, Workspace workspace, Stream /*stream*/) const override {
+    check_launchable(*this, gemm, workspace);
+    kernel_->run(gemm, static_cast<float*>(workspace.data));
+  }
+
+ private:
+  Problem problem_;
+  std::unique_ptr<Kernel> kernel_;
+};
+
+class CpuLauncher final : public Launcher {
+ public:
+  std::unique_ptr<Executable> load(const Plan& plan) override {
+    check_loadable(plan, this_machine().arch);
+    if (plan.steps.size() != 1) {
+      reject("a plan for the CPU has one step, but this has {}", plan.steps.size());
+    }
+    const Step& step = plan.steps.front();
+    if (step.block_threads < 1 || step.block_threads > kMaxThreads) {
+      reject("the plan asks for {} threads, but the CPU takes 1 to {}", step.block_threads,
+             kMaxThreads);
+    }
+    if (const auto reason = config_refusal(plan.problem, step.rule)) {
+      fail(ErrorCode::kUnsupported, "{}", *reason);
+    }
+    auto executable = std::make_unique<CpuExecutable>(plan.problem, kernel_of(step));
+    start_thread_pool();
+    return executable;
+  }
+
+  void synchronize(Stream /*stream*/) override {}
+
+  bool is_capturing(Stream /*stream*/) override { return false; }
+
+  SharedAllocation share(const void* /*address*/) override {
+    fail(ErrorCode::kUnsupported,
+         "memory from the host's allocator has no IPC handle; share a memfd instead");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_launcher() { return std::make_unique<CpuLauncher>(); }
+
+Plan make_plan(const Problem& problem, const Config& config, int threads) {
+  Step step{.rule = config, .block_threads = threads};
+  if (config.family == kOpenblasFamily) {
+    step.library_version = openblas().description;
+  }
+  return {.arch = this_machine().arch,
+          .problem = problem,
+          .config = config,
+          .steps = {step},
+          .workspace_bytes = kernel_of(step)->workspace_bytes(problem)};
+}
+
+}  // namespace gemmd::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/launcher.h"
+
+namespace gemmd::cpu {
+
+// Loads OpenBLAS and starts threads only when a plan needs them.
+std::unique_ptr<Launcher> make_launcher();
+
+// The plan for a config that is not refused. It fixes the most threads that a launch uses, so that
+// its workspace is the same in a process that has more.
+Plan make_plan(const Problem& problem, const Config& config, int threads);
+
+}  // namespace gemmd::cpu

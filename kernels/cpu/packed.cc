@@ -1,0 +1,259 @@
+// Our family. A task sums one tile of the output in f32: block by block along K, it packs A and B
+// into its own scratch, converted and scaled, and runs the register tiles over them.
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/packed_config.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::cpu {
+namespace {
+
+// A multiple of every register tile's height and every vector's length.
+constexpr int64_t kGroupRows = 48;
+// Likewise of their widths.
+constexpr int64_t kTileColumnStep = 2 * kMaxLanes;
+// Sums of longer stretches of K are added up apart, so that rounding errors grow slowly.
+constexpr int64_t kStretch = int64_t{1} << 17;
+
+// Where the parts of one thread's scratch lie, in floats. Each is aligned for any vector.
+struct ScratchLayout {
+  ScratchLayout(const Problem& p, const PackedConfig& config) {
+    const int64_t rows = std::min(p.m, config.tile_m);
+    const int64_t columns = round_up(std::min(p.n, config.tile_n), kTileColumnStep);
+    const int64_t depth = round_up(std::min(p.k, config.tile_k), kMaxLanes);
+    sums_pitch = columns + kMaxLanes;
+    a_pitch = config.dot != 0 ? depth + kMaxLanes : kStripPitch;
+    stretch_sums = rows * sums_pitch;
+    a = stretch_sums * (p.k > kStretch ? 2 : 1);
+    b = a + round_up(config.dot != 0 ? rows : std::min(rows, kGroupRows), kMaxLanes) * a_pitch;
+    staging = b + (config.dot != 0 ? kDotColumns * a_pitch : depth * columns);
+    size = staging + kGroupRows * (depth + kMaxLanes);
+  }
+
+  int64_t sums_pitch;
+  int64_t a_pitch;
+  int64_t stretch_sums;  // The tile's sums come first, at 0.
+  int64_t a;
+  int64_t b;
+  int64_t staging;  // Values on their way to being transposed.
+  int64_t size;
+};
+
+class Tile {
+ public:
+  Tile(const Gemm& gemm, const PackedConfig& config, int64_t batch, Range rows, Range columns,
+       float* scratch)
+      : config_(config),
+        layout_(gemm.problem, config),
+        a_(gemm, Role::kA, batch),
+        b_(gemm, Role::kB, batch),
+        rows_(rows),
+        columns_(columns),
+        scratch_(scratch) {}
+
+  Rows sum(Range depth) const {
+    const Rows total{scratch_, layout_.sums_pitch};
+    const Rows stretch{scratch_ + layout_.stretch_sums, layout_.sums_pitch};
+    sum_stretch(depth.part(0, kStretch), total);
+    for (int64_t done = kStretch; done < depth.count; done += kStretch) {
+      sum_stretch(depth.part(done, kStretch), stretch);
+      std::transform(total[0], total[rows_.count], stretch[0], total[0], std::plus());
+    }
+    return total;
+  }
+
+ private:
+  void sum_stretch(Range stretch, Rows sums) const {
+    std::fill(sums[0], sums[rows_.count], 0.0F);
+    for (int64_t done = 0; done < stretch.count; done += config_.tile_k) {
+      const Range depth = stretch.part(done, config_.tile_k);
+      if (config_.dot != 0) {
+        add_dot_products(depth, sums);
+      } else {
+        add_outer_products(depth, sums);
+      }
+    }
+  }
+
+  // A strip of A stays in the first-level cache while the panels of B stream from the second.
+  void add_outer_products(Range depth, Rows sums) const {
+    const int64_t width = kernels_.panel_columns;
+    const int64_t panel_depth = round_up(depth.count, kMaxLanes);
+    pack_b(depth, panel_depth);
+    for (int64_t top = 0; top < rows_.count; top += kGroupRows) {
+      const Range group = rows_.part(top, kGroupRows);
+      const Rows a = pack_a(group, depth, 0);
+      for (int64_t row = 0; row < group.count; row += kernels_.strip_rows) {
+        const int64_t height = std::min(kernels_.strip_rows, group.count - row);
+        for (int64_t column = 0; column < columns_.count; column += width) {
+          kernels_.multiply(a[row], height, scratch_ + layout_.b + column * panel_depth,
+                            depth.count, sums.from(top + row, column));
+        }
+      }
+    }
+  }
+
+  // All of A's block stays in the cache while B passes through it once.
+  void add_dot_products(Range depth, Rows sums) const {
+    const int64_t padded = round_up(depth.count, kMaxLanes);
+    const Rows a{scratch_ + layout_.a, layout_.a_pitch};
+    const Rows b{scratch_ + layout_.b, layout_.a_pitch};
+    for (int64_t top = 0; top < rows_.count; top += kGroupRows) {
+      pack_a(rows_.part(top, kGroupRows), depth, top);
+    }
+    for (int64_t row = 0; row < rows_.count; ++row) {
+      std::fill(a[row] + depth.count, a[row] + padded, 0.0F);
+    }
+    std::fill(b[0], b[kDotColumns], 0.0F);
+    for (int64_t column = 0; column < columns_.count; column += kDotColumns) {
+      b_.read(columns_.part(column, kDotColumns), depth, b);
+      kernels_.dot(a, rows_.count, b, padded, sums.from(0, column));
+    }
+  }
+
+  // Packs a group of rows along K, from row `top` of A's scratch on.
+  Rows pack_a(Range group, Range depth, int64_t top) const {
+    const Rows packed = Rows{scratch_ + layout_.a, layout_.a_pitch}.from(top, 0);
+    if (a_.is_k_major()) {
+      a_.read(group, depth, packed);
+    } else {
+      const Rows staged{scratch_ + layout_.staging, kGroupRows};
+      a_.read(group, depth, staged);
+      kernels_.transpose(staged, depth.count, group.count, packed);
+    }
+    return packed;
+  }
+
+  // Packs panels stored [k][column]. Columns past the edge are zero, since stray subnormal values
+  // there would be slow.
+  void pack_b(Range depth, int64_t panel_depth) const {
+    const int64_t width = kernels_.panel_columns;
+    const auto panel = [&](int64_t column) {
+      return Rows{scratch_ + layout_.b + column * panel_depth, width};
+    };
+    if (b_.is_k_major()) {
+      const Rows staged{scratch_ + layout_.staging, panel_depth + kMaxLanes};
+      for (int64_t column = 0; column < columns_.count; column += width) {
+        const Range lines = columns_.part(column, width);
+        b_.read(lines, depth, staged);
+        std::fill(staged[lines.count], staged[width], 0.0F);
+        kernels_.transpose(staged, width, depth.count, panel(column));
+      }
+      return;
+    }
+    if (const int64_t excess = columns_.count % width; excess != 0) {
+      std::fill_n(panel(columns_.count - excess).data, depth.count * width, 0.0F);
+    }
+    // The hardware's prefetcher follows this many stored rows at once.
+    constexpr int64_t kRowsAtOnce = 16;
+    for (int64_t k = 0; k < depth.count; k += kRowsAtOnce) {
+      for (int64_t column = 0; column < columns_.count; column += width) {
+        b_.read(columns_.part(column, width), depth.part(k, kRowsAtOnce), panel(column).from(k, 0));
+      }
+    }
+  }
+
+  const VectorKernels& kernels_ = vector_kernels();
+  const PackedConfig& config_;
+  ScratchLayout layout_;
+  Factor a_;
+  Factor b_;
+  Range rows_;
+  Range columns_;
+  float* scratch_;
+};
+
+// One of `parts` nearly equal parts of `size`, each a whole number of steps but for the last.
+Range share_of(int64_t size, int64_t step, int64_t parts, int64_t index) {
+  const int64_t steps = ceil_div(size, step);
+  const int64_t first = std::min(steps * index / parts * step, size);
+  return {first, std::min(steps * (index + 1) / parts * step, size) - first};
+}
+
+// The workspace holds each thread's scratch, and then with split-K the sums [batch][M][split][N].
+class PackedKernel final : public Kernel {
+ public:
+  PackedKernel(const Config& config, int threads)
+      : config_(packed_config_of(config)), threads_(threads) {}
+
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    return packed_size_refusal(gemm.problem, config_);
+  }
+
+  size_t workspace_bytes(const Problem& p) const override {
+    const int64_t partials = config_.split_k == 1 ? 0 : p.batch * p.m * p.n * config_.split_k;
+    return (scratch_floats(p) + partials) * sizeof(float);
+  }
+
+  void run(const Gemm& gemm, float* workspace) const override {
+    const Problem& p = gemm.problem;
+    const int threads = threads_worth_waking(p, threads_);
+    const int64_t slot_floats = ScratchLayout(p, config_).size;
+    float* partials = workspace + scratch_floats(p);
+    Finisher finisher(gemm);
+    parallel_for(tasks(p), threads, [&](int64_t task, int slot) {
+      run_task(gemm, task, workspace + slot * slot_floats, partials, finisher);
+    });
+    if (config_.split_k > 1 && p.n > 0) {
+      parallel_for(p.batch * p.m, threads, [&](int64_t row, int /*slot*/) {
+        const Rows splits = Rows{partials, p.n}.from(row * config_.split_k, 0);
+        for (int64_t split = 1; split < config_.split_k; ++split) {
+          std::transform(splits[0], splits[1], splits[split], splits[0], std::plus());
+        }
+        finisher.finish(row / p.m, row % p.m, {0, p.n}, splits[0]);
+      });
+    }
+    finisher.conclude(threads);
+  }
+
+ private:
+  int64_t tasks(const Problem& p) const {
+    return ceil_div(p.m, config_.tile_m) * ceil_div(p.n, config_.tile_n) * p.batch *
+           config_.split_k;
+  }
+
+  int64_t scratch_floats(const Problem& p) const {
+    return std::min<int64_t>(tasks(p), threads_worth_waking(p, threads_)) *
+           ScratchLayout(p, config_).size;
+  }
+
+  void run_task(const Gemm& gemm, int64_t task, float* scratch, float* partials,
+                Finisher& finisher) const {
+    const Problem& p = gemm.problem;
+    const auto take = [&](int64_t count) { return std::exchange(task, task / count) % count; };
+    const int64_t tiles_m = ceil_div(p.m, config_.tile_m);
+    const int64_t tiles_n = ceil_div(p.n, config_.tile_n);
+    const int64_t split = take(config_.split_k);
+    const Range rows = share_of(p.m, 1, tiles_m, take(tiles_m));
+    const Range columns = share_of(p.n, kTileColumnStep, tiles_n, take(tiles_n));
+    const int64_t batch = task;
+
+    const Rows sums = Tile(gemm, config_, batch, rows, columns, scratch)
+                          .sum(share_of(p.k, config_.tile_k, config_.split_k, split));
+    for (int64_t i = 0; i < rows.count; ++i) {
+      if (config_.split_k == 1) {
+        finisher.finish(batch, rows.first + i, columns, sums[i]);
+      } else {
+        const int64_t row = (batch * p.m + rows.first + i) * config_.split_k + split;
+        std::copy_n(sums[i], columns.count, partials + row * p.n + columns.first);
+      }
+    }
+  }
+
+  PackedConfig config_;
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_packed_kernel(const Config& config, int threads) {
+  return std::make_unique<PackedKernel>(config, threads);
+}
+
+}  // namespace gemmd::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "gemmd/problem.h"
+
+namespace gemmd::cpu {
+
+// No instruction set here has more floats in a vector, and each one's count divides this.
+inline constexpr int64_t kMaxLanes = 16;
+
+// Packed rows of A lie a fixed distance apart, so that one register addresses them all. The excess
+// over a power of two spreads them among the sets of the first-level cache.
+inline constexpr int64_t kMaxPanelDepth = 512;
+inline constexpr int64_t kStripPitch = kMaxPanelDepth + kMaxLanes;
+
+// How many columns of B one call of VectorKernels::dot takes.
+inline constexpr int64_t kDotColumns = 4;
+
+// Rows of floats, `pitch` elements apart.
+struct Rows {
+  float* data;
+  int64_t pitch;
+
+  float* operator[](int64_t row) const { return data + row * pitch; }
+  Rows from(int64_t row, int64_t column) const { return {(*this)[row] + column, pitch}; }
+};
+
+// The inner loops, compiled for the best instruction set that this processor has.
+struct VectorKernels {
+  std::string_view arch;
+  int64_t lanes;
+  int64_t strip_rows;     // The register tile's height,
+  int64_t panel_columns;  // and its width.
+
+  // Converts exactly. `from_pitch` counts elements.
+  void (*widen)(DType dtype, const void* from, int64_t from_pitch, int64_t rows, int64_t columns,
+                Rows to);
+  // Rounds as encode() does.
+  void (*narrow)(DType dtype, const float* from, int64_t count, void* to);
+  // Moves whole squares of `lanes`, so both sides need room for the sizes rounded up.
+  void (*transpose)(Rows from, int64_t rows, int64_t columns, Rows to);
+
+  // Adds to `sums` the product of up to strip_rows rows of A, kStripPitch apart, and a panel of B
+  // stored [depth][panel_columns].
+  void (*multiply)(const float* strip, int64_t rows, const float* panel, int64_t depth, Rows sums);
+  // Adds to `sums` the products of rows of A with kDotColumns columns of B, all stored along K.
+  // The depth is a multiple of kMaxLanes.
+  void (*dot)(Rows a, int64_t rows, Rows b, int64_t depth, Rows sums);
+};
+
+const VectorKernels& vector_kernels();
+
+}  // namespace gemmd::cpu
