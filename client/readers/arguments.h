@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gemmd {
+
+// The named values on one line of a log. They are views of that line. Names match in any case.
+class Arguments {
+ public:
+  void add(std::string_view name, std::string_view value) { values_.emplace_back(name, value); }
+
+  std::optional<std::string_view> find(std::string_view name) const;
+  size_t count(std::string_view name) const;
+
+  // Without a fallback these throw an Error for a value that is missing.
+  std::string_view text(std::string_view name) const;
+  std::string_view text(std::string_view name, std::string_view fallback) const;
+  int64_t number(std::string_view name) const;
+  int64_t number(std::string_view name, int64_t fallback) const;
+
+  // Whether it is there, with no value or one other than 0, false or a null pointer.
+  bool is_set(std::string_view name) const;
+
+ private:
+  std::vector<std::pair<std::string_view, std::string_view>> values_;
+};
+
+}  // namespace gemmd

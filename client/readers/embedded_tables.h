@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/embedded.h"
+
+namespace gemmd {
+
+std::span<const EmbeddedFile> type_names_file();
+std::span<const EmbeddedFile> model_families_file();
+
+}  // namespace gemmd

@@ -1,0 +1,124 @@
+#include "client/readers/json_value.h"
+
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "client/readers/line_source.h"
+#include "client/readers/words.h"
+#include "kernels/fail.h"
+
+namespace gemmd {
+namespace {
+
+std::string with_nulls_for_non_finite(std::string_view text) {
+  std::string json;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    bool replaced = false;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && !replaced && text.substr(i).starts_with(word)) {
+        json += "null";
+        i += word.size() - 1;
+        replaced = true;
+      }
+    }
+    if (!replaced) {
+      json += text[i];
+      in_string ^= text[i] == '"';
+      if (text[i] == '\\' && i + 1 < text.size()) {
+        json += text[++i];
+      }
+    }
+  }
+  return json;
+}
+
+}  // namespace
+
+JsonValue JsonValue::parse(std::string_view text) {
+  try {
+    JsonValue document;
+    document.value_ = std::make_shared<const nlohmann::json>(nlohmann::json::parse(
+        with_nulls_for_non_finite(text), nullptr, true, /*ignore_comments=*/true));
+    return document;
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view message = error.what();
+    reject("broken JSON: {}", message.substr(message.find(' ') + 1, 200));
+  }
+}
+
+JsonValue JsonValue::read(const std::filesystem::path& file) {
+  try {
+    std::ifstream stream(file, std::ios::binary);
+    if (!stream) {
+      reject("{}", std::strerror(errno));
+    }
+    LineSource lines(stream);
+    std::string text;
+    while (const auto line = lines.next()) {
+      text.append(*line).append("\n");
+    }
+    return parse(text);
+  } catch (const Error& error) {
+    reject("{}: {}", file.filename().string(), error.what());
+  }
+}
+
+JsonValue JsonValue::child(const nlohmann::json& value) const {
+  JsonValue child;
+  if (!value.is_null()) {
+    child.value_ = {value_, &value};
+  }
+  return child;
+}
+
+bool JsonValue::is_object() const { return value_ && value_->is_object(); }
+
+bool JsonValue::is_array() const { return value_ && value_->is_array(); }
+
+bool JsonValue::has(std::string_view key) const { return is_object() && value_->contains(key); }
+
+JsonValue JsonValue::operator[](std::string_view key) const {
+  return has(key) ? child(*value_->find(key)) : JsonValue();
+}
+
+std::vector<std::string> JsonValue::keys() const {
+  std::vector<std::string> keys;
+  if (is_object()) {
+    for (const auto& item : value_->items()) {
+      keys.push_back(item.key());
+    }
+  }
+  return keys;
+}
+
+std::vector<JsonValue> JsonValue::items() const {
+  std::vector<JsonValue> items;
+  if (is_object() || is_array()) {
+    for (const nlohmann::json& item : *value_) {
+      items.push_back(child(item));
+    }
+  }
+  return items;
+}
+
+std::string JsonValue::text() const {
+  if (!value_ || value_->is_structured()) {
+    return "";
+  }
+  return value_->is_string() ? value_->get<std::string>() : value_->dump();
+}
+
+int64_t JsonValue::count(std::string_view name) const {
+  if (is_object() || is_array()) {
+    return static_cast<int64_t>(value_->size());
+  }
+  const std::string word = lower_case(trimmed(text()));
+  if (word == "true" || word == "false") {
+    return word == "true" ? 1 : 0;
+  }
+  return parse_count(name, word);
+}
+
+}  // namespace gemmd

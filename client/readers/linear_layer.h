@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "client/readers/problem_set.h"
+#include "client/readers/read_options.h"
+
+namespace gemmd {
+
+// One kind of linear layer in a model, as one rank of a tensor-parallel group holds it.
+struct LinearLayer {
+  std::string name;
+  int64_t n = 0;  // Output features.
+  int64_t k = 0;  // Input features.
+  int64_t count = 1;
+  Layout layout = Layout::kTN;  // Of the forward pass: TN, or NN for weights stored [K,N].
+  bool bias = false;
+  Recipe recipe = {};
+  // Each of the `count` is a stack of this many experts, and a token goes to some of them.
+  int64_t experts = 1;
+  int64_t experts_per_token = 1;
+};
+
+// Adds the layer's GEMMs at each token count: the forward pass, and in training both gradients.
+// The calls are those of one pass through the model.
+void add_layer(const LinearLayer& layer, const ReadOptions& options, ProblemSet& set);
+
+}  // namespace gemmd

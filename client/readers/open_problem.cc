@@ -1,0 +1,86 @@
+#include "client/readers/open_problem.h"
+
+#include <type_traits>
+
+#include "client/readers/words.h"
+#include "kernels/fail.h"
+#include "kernels/formats.h"
+#include "kernels/problem_fields.h"
+
+namespace gemmd {
+namespace {
+
+template <class Field>
+void read_spelled(std::string_view name, std::string_view text, bool decimal_comma, Field& field) {
+  if constexpr (std::is_same_v<Field, std::optional<DType>>) {
+    field = lower_case(text) == "none" ? std::nullopt : std::optional(parse_type(text));
+  } else if constexpr (std::is_same_v<Field, DType>) {
+    field = parse_type(text);
+  } else if constexpr (std::is_enum_v<Field>) {
+    field = parse<Field>(text.substr(0, 60));
+  } else if constexpr (std::is_same_v<Field, bool>) {
+    field = parse_truth(name, text);
+  } else {
+    const int64_t count = parse_count(name, text, decimal_comma);
+    if (count > kMaxDimension) {
+      reject("{} is {}, but sizes run from 0 to {}", name, count, kMaxDimension);
+    }
+    field = static_cast<Field>(count);
+  }
+}
+
+// A type that is stated for one operand holds for the other, except that FP8 weights alone leave
+// the activations as they are.
+void complete_types(const Fields& stated, const Recipe& recipe, Problem& p) {
+  const bool has_a = stated.contains("a_dtype");
+  const bool has_b = stated.contains("b_dtype");
+  if (!has_a) {
+    p.a_dtype = has_b && !is_fp8(p.b_dtype) ? p.b_dtype : recipe.activations;
+  }
+  if (!has_b) {
+    p.b_dtype = has_a ? p.a_dtype : recipe.weights;
+  }
+  if (!stated.contains("out_dtype")) {
+    p.out_dtype = plain_recipe(p.a_dtype).out;
+  }
+  if (!stated.contains("scale") && is_fp8(p.b_dtype)) {
+    p.scale = recipe.scale == Scale::kNone ? Scale::kTensor : recipe.scale;
+  }
+  if (has_a && lower_case(stated.find("a_dtype")->second) == "tf32") {
+    p.fast_math = true;
+  }
+}
+
+}  // namespace
+
+Problem complete_problem(Fields stated, const ReadOptions& options, bool decimal_comma) {
+  stated.insert(options.fields.begin(), options.fields.end());
+  Problem problem;
+  for_each_field(problem, [&](std::string_view name, auto& field) {
+    if (const auto found = stated.find(name); found != stated.end()) {
+      read_spelled(name, found->second, decimal_comma, field);
+    }
+  });
+  complete_types(stated, options.recipe.value_or(Recipe{}), problem);
+  return checked(problem);
+}
+
+Fields shape_fields(std::string_view text) {
+  constexpr std::string_view kTimes = "\u00d7";
+  if (text.size() > 80 || text.find_first_not_of("0123456789xX,.- \u00d7") != text.npos) {
+    return {};
+  }
+  std::string shape = lower_case(text);
+  for (size_t at = shape.find(kTimes); at != shape.npos; at = shape.find(kTimes)) {
+    shape.replace(at, kTimes.size(), "x");
+  }
+  const auto sizes = split_words(shape, "x");
+  if (sizes.size() != 3 || contains(shape, "xx") || shape.front() == 'x' || shape.back() == 'x') {
+    return {};
+  }
+  return {{"m", std::string(trimmed(sizes[0]))},
+          {"n", std::string(trimmed(sizes[1]))},
+          {"k", std::string(trimmed(sizes[2]))}};
+}
+
+}  // namespace gemmd

@@ -1,0 +1,79 @@
+#include "client/readers/problem_set.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace gemmd {
+namespace {
+
+// These keep memory level however long and varied a log is.
+constexpr size_t kMostNames = 1024;
+constexpr size_t kMostRemarks = 32;
+
+// About what an accelerator computes in the time that it takes to read one byte.
+constexpr double kFlopsPerByte = 256;
+
+void add_calls(uint64_t& total, uint64_t calls) {
+  total += std::min(calls, std::numeric_limits<uint64_t>::max() - total);
+}
+
+double cost_of(const SetEntry& entry) {
+  const Problem& p = entry.problem;
+  const auto m = static_cast<double>(p.m);
+  const auto n = static_cast<double>(p.n);
+  const double bytes = m * p.k * size_bytes(p.a_dtype) + n * p.k * size_bytes(p.b_dtype) +
+                       m * n * size_bytes(p.out_dtype);
+  const double arithmetic = p.flops() * size_bytes(p.a_dtype) / 2;
+  return std::max(arithmetic, bytes * p.batch * kFlopsPerByte) * static_cast<double>(entry.calls);
+}
+
+}  // namespace
+
+void ProblemSet::add(const Problem& problem, uint64_t calls, std::string_view name) {
+  Use& use = entries_[problem];
+  add_calls(use.calls, calls);
+  if (!name.empty() && use.names.size() < kMostNames &&
+      std::ranges::find(use.names, name) == use.names.end()) {
+    use.names.emplace_back(name);
+  }
+}
+
+void ProblemSet::skip(const std::string& reason, uint64_t calls, const std::string& where) {
+  const bool has_room = skipped_.size() < kMostRemarks || skipped_.contains(reason);
+  const auto [place, is_new] = skipped_.try_emplace(has_room ? reason : "other reasons");
+  if (is_new) {
+    place->second.first = where;
+  }
+  add_calls(place->second.calls, calls);
+}
+
+void ProblemSet::warn(const std::string& warning) {
+  if (warnings_.size() < kMostRemarks && std::ranges::find(warnings_, warning) == warnings_.end()) {
+    warnings_.push_back(warning);
+  }
+}
+
+std::vector<SetEntry> ProblemSet::entries() const {
+  std::vector<SetEntry> entries;
+  entries.reserve(entries_.size());
+  for (const auto& [problem, use] : entries_) {
+    entries.push_back({problem, use.calls, use.names});
+  }
+  std::stable_sort(entries.begin(), entries.end(), [](const SetEntry& left, const SetEntry& right) {
+    return cost_of(left) > cost_of(right);
+  });
+  return entries;
+}
+
+std::vector<std::string> ProblemSet::remarks() const {
+  std::vector<std::string> remarks = warnings_;
+  for (const auto& [reason, skipped] : skipped_) {
+    remarks.push_back(fmt::format("skipped {} call{}: {} (first at {})", skipped.calls,
+                                  skipped.calls == 1 ? "" : "s", reason, skipped.first));
+  }
+  return remarks;
+}
+
+}  // namespace gemmd

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/readers/recipe.h"
+
+namespace gemmd {
+
+// Fields of a problem as text, by the names in kernels/problem_fields.h.
+using Fields = std::map<std::string, std::string, std::less<>>;
+
+inline constexpr std::array<int64_t, 11> kTokenLadder = {1,   8,   16,   32,   64,  128,
+                                                         256, 512, 1024, 2048, 4096};
+
+struct ReadOptions {
+  // These two fill in what MxNxK or a table leaves open. The recipe also replaces a model's types.
+  std::optional<Recipe> recipe = std::nullopt;
+  Fields fields = {};
+
+  // These shape a model's set.
+  std::vector<int64_t> tokens = {};  // Empty is kTokenLadder.
+  int64_t tensor_parallel = 1;
+  bool train = false;
+
+  bool skip_broken = false;  // Count broken lines instead of stopping at the first.
+};
+
+}  // namespace gemmd

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gemmd/problem.h"
+
+// Words, numbers and types as people and other programs spell them. `name` is what an Error calls
+// the value.
+
+namespace gemmd {
+
+// Without the spaces around it, no-break spaces and stray byte-order marks included.
+std::string_view trimmed(std::string_view text);
+
+// In quotes for a message, and cut short if it is long.
+std::string excerpt(std::string_view text);
+
+std::string lower_case(std::string_view text);
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// The parts between any of the separators, less the empty ones.
+std::vector<std::string_view> split_words(std::string_view text, std::string_view separators);
+
+// "4096", "4,096", "4 096", "4096.0" or "4.096E+03". Where a comma may be a decimal mark, "4.096"
+// and "4096,0" too; "4.000" and "4,000" could then be either, and are refused.
+int64_t parse_count(std::string_view name, std::string_view text, bool decimal_comma = false);
+
+// "true", "FALSE", "yes", "0".
+bool parse_truth(std::string_view name, std::string_view text);
+
+// Any library's name for a type: "bf16", "torch.bfloat16", "R_16BF". Throws kUnsupported for a
+// type that gemmd lacks, such as f64, and kInvalidArgument for a word that names no type.
+DType parse_type(std::string_view text);
+
+}  // namespace gemmd
