@@ -95,8 +95,7 @@ class InputReader {
     } else if (config["model_type"]) {
       reject(
           "model_type {} is not one that gemmd knows; give the model's folder with its "
-          ".safetensors "
-          "files in it, and the layers are read from their headers",
+          ".safetensors files in it, and the layers are read from their headers",
           excerpt(config["model_type"].text()));
     } else {
       reject("found no model_type in a config.json, and no .safetensors weights");

@@ -5,9 +5,18 @@
 #include "kernels/fail.h"
 #include "kernels/formats.h"
 #include "kernels/rounding.h"
+#include "kernels/token_ladder.h"
 
 namespace gemmd {
 namespace {
+
+std::vector<int64_t> token_counts(const ReadOptions& options) {
+  std::vector<int64_t> counts = options.tokens;
+  for (int64_t rung = 1; options.tokens.empty() && rung <= kTopRungTokens; rung *= 2) {
+    counts.push_back(rung);
+  }
+  return counts;
+}
 
 Problem forward_of(const LinearLayer& layer, int64_t tokens) {
   const Recipe& recipe = layer.recipe;
@@ -68,8 +77,7 @@ void add_layer(const LinearLayer& layer, const ReadOptions& options, ProblemSet&
     reject("layer {} comes to {} outputs, {} inputs and {} of {} experts; check the sizes",
            layer.name, layer.n, layer.k, layer.experts_per_token, layer.experts);
   }
-  const std::vector<int64_t> ladder(kTokenLadder.begin(), kTokenLadder.end());
-  for (const int64_t model_tokens : options.tokens.empty() ? ladder : options.tokens) {
+  for (const int64_t model_tokens : token_counts(options)) {
     const int64_t routed = model_tokens * layer.experts_per_token;
     const int64_t busy_experts = std::clamp<int64_t>(routed, 1, layer.experts);
     const int64_t tokens = ceil_div(routed, busy_experts);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -15,16 +14,13 @@ namespace gemmd {
 // Fields of a problem as text, by the names in kernels/problem_fields.h.
 using Fields = std::map<std::string, std::string, std::less<>>;
 
-inline constexpr std::array<int64_t, 11> kTokenLadder = {1,   8,   16,   32,   64,  128,
-                                                         256, 512, 1024, 2048, 4096};
-
 struct ReadOptions {
   // These two fill in what MxNxK or a table leaves open. The recipe also replaces a model's types.
   std::optional<Recipe> recipe = std::nullopt;
   Fields fields = {};
 
   // These shape a model's set.
-  std::vector<int64_t> tokens = {};  // Empty is kTokenLadder.
+  std::vector<int64_t> tokens = {};  // Empty is every rung of kernels/token_ladder.h.
   int64_t tensor_parallel = 1;
   bool train = false;
 
