@@ -1,2 +1,13 @@
-add_library(gemmd_tuner INTERFACE)
-target_link_libraries(gemmd_tuner INTERFACE gemmd_types)
+add_library(gemmd_tuner STATIC
+  checker.cc
+  compile_pool.cc
+  contest.cc
+  race.cc
+  scratch.cc
+  scratch_layout.cc
+  search.cc
+  session.cc
+  shortlist.cc
+  statistics.cc
+  tuner.cc)
+target_link_libraries(gemmd_tuner PUBLIC gemmd_types)

@@ -22,6 +22,6 @@ constexpr bool bars(Verdict verdict) {
 
 // What a TuneOptions::budget_s of 0 stands for. It does not count time spent waiting for the
 // compiler, whereas a budget that the caller gives counts everything.
-inline constexpr double kDefaultBudgetS = 10;
+inline constexpr double kDefaultBudgetS = 5;
 
 }  // namespace gemmd

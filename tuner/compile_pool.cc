@@ -1,0 +1,82 @@
+#include "tuner/compile_pool.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace gemmd {
+
+CompilePool::CompilePool(Backend& backend) : backend_(backend) {}
+
+CompilePool::~CompilePool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  for (std::thread& thread : threads_) {
+    thread.join();
+  }
+}
+
+std::shared_ptr<CompilePool::Job> CompilePool::submit(const Problem& problem,
+                                                      const Config& config) {
+  auto job = std::make_shared<Job>(Job{problem, config});
+  const std::lock_guard lock(mutex_);
+  awaited_.push_back(job);
+  wake_one();
+  return job;
+}
+
+void CompilePool::clear_background() {
+  const std::lock_guard lock(mutex_);
+  background_.clear();
+}
+
+void CompilePool::add_background(const Problem& problem, const Config& config) {
+  const std::lock_guard lock(mutex_);
+  background_.emplace_back(problem, config);
+  wake_one();
+}
+
+void CompilePool::wake_one() {
+  static const size_t cores = std::max(1U, std::thread::hardware_concurrency());
+  if (threads_.size() < cores) {
+    threads_.emplace_back([this] { work(); });
+  }
+  changed_.notify_one();
+}
+
+std::shared_ptr<CompilePool::Job> CompilePool::take() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (!awaited_.empty()) {
+      std::shared_ptr<Job> job = awaited_.front().lock();
+      awaited_.pop_front();
+      if (job) {
+        return job;
+      }
+    } else if (!background_.empty()) {
+      auto job = std::make_shared<Job>(Job{background_.front().first, background_.front().second});
+      background_.pop_front();
+      return job;
+    } else {
+      changed_.wait(lock);
+    }
+  }
+  return nullptr;
+}
+
+void CompilePool::work() {
+  // On Linux this affects the calling thread alone.
+  [[maybe_unused]] const int priority = nice(5);
+  while (const std::shared_ptr<Job> job = take()) {
+    try {
+      job->promise.set_value(backend_.build(job->problem, job->config));
+    } catch (...) {
+      job->promise.set_exception(std::current_exception());
+    }
+  }
+}
+
+}  // namespace gemmd
