@@ -1,5 +1,6 @@
 #include "client/readers/json_value.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -11,25 +12,36 @@
 namespace gemmd {
 namespace {
 
-std::string with_nulls_for_non_finite(std::string_view text) {
+// The length of the string or comment that `text` starts with, or else 1.
+size_t token_length(std::string_view text) {
+  size_t last = 0;
+  if (text.starts_with('"')) {
+    for (last = 1; last < text.size() && text[last] != '"';) {
+      last += text[last] == '\\' ? 2 : 1;
+    }
+  } else if (text.starts_with("//")) {
+    last = text.find('\n');
+  } else if (text.starts_with("/*")) {
+    last = std::min(text.find("*/", 2), text.size()) + 1;
+  }
+  return std::min(last, text.size() - 1) + 1;
+}
+
+// With null for Python's NaN and Infinity, and without a comma before a closing bracket.
+std::string strict_json(std::string_view text) {
   std::string json;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    bool replaced = false;
+  while (!text.empty()) {
+    size_t length = token_length(text);
+    std::string_view token = text.substr(0, length);
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!in_string && !replaced && text.substr(i).starts_with(word)) {
-        json += "null";
-        i += word.size() - 1;
-        replaced = true;
+      if (text.starts_with(word)) {
+        token = "null";
+        length = word.size();
       }
     }
-    if (!replaced) {
-      json += text[i];
-      in_string ^= text[i] == '"';
-      if (text[i] == '\\' && i + 1 < text.size()) {
-        json += text[++i];
-      }
-    }
+    text.remove_prefix(length);
+    const size_t next = token == "," ? text.find_first_not_of(" \t\r\n") : text.npos;
+    json += next != text.npos && (text[next] == '}' || text[next] == ']') ? " " : token;
   }
   return json;
 }
@@ -39,8 +51,8 @@ std::string with_nulls_for_non_finite(std::string_view text) {
 JsonValue JsonValue::parse(std::string_view text) {
   try {
     JsonValue document;
-    document.value_ = std::make_shared<const nlohmann::json>(nlohmann::json::parse(
-        with_nulls_for_non_finite(text), nullptr, true, /*ignore_comments=*/true));
+    document.value_ = std::make_shared<const nlohmann::json>(
+        nlohmann::json::parse(strict_json(text), nullptr, true, /*ignore_comments=*/true));
     return document;
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();

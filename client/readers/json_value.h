@@ -16,7 +16,7 @@ class JsonValue {
  public:
   JsonValue() = default;
 
-  // Takes comments, and the NaN and Infinity that Python writes. Throws an Error with the line.
+  // Takes comments, trailing commas, and Python's NaN and Infinity. Throws an Error with the line.
   static JsonValue parse(std::string_view text);
   // The same for a file in any encoding that LineSource takes. The Error names the file.
   static JsonValue read(const std::filesystem::path& file);

@@ -117,6 +117,14 @@ bool is_title_or_rule(const std::vector<std::string>& cells) {
   return filled <= 1;
 }
 
+// The sums under a spreadsheet's columns would pass for one huge problem.
+bool is_total(const std::vector<std::string>& cells) {
+  constexpr std::string_view kLabels[] = {"total",      "totals", "subtotal",
+                                          "grandtotal", "sum",    "average"};
+  const auto first = std::ranges::find_if_not(cells, &std::string::empty);
+  return first != cells.end() && std::ranges::count(kLabels, heading_key(*first)) > 0;
+}
+
 }  // namespace
 
 std::optional<TableReader> TableReader::from_header(std::string_view line) {
@@ -160,7 +168,7 @@ bool TableReader::read_row(std::string_view line, const ReadOptions& options,
   if (unfinished) {
     reject("a quote is never closed");
   }
-  if (is_title_or_rule(cells)) {
+  if (is_title_or_rule(cells) || is_total(cells)) {
     return false;
   }
   Fields fields;

@@ -19,7 +19,7 @@ class TableReader {
   // Whether the line stops within a quoted cell, so that the row goes on in the next.
   bool is_unfinished(std::string_view line) const;
 
-  // As in log_lines.h. A row with no number in it, and one cell at most, is a title or a note.
+  // As in log_lines.h. A row of one cell and no number is a title. Totals are passed over too.
   bool read_row(std::string_view line, const ReadOptions& options, LoggedCall& call) const;
 
  private:

@@ -1,5 +1,8 @@
 #include "client/readers/text_reader.h"
 
+#include <algorithm>
+#include <map>
+
 #include "client/readers/line_source.h"
 #include "client/readers/log_lines.h"
 #include "client/readers/open_problem.h"
@@ -13,6 +16,25 @@ namespace {
 // No call is longer, so a longer line is another program's.
 constexpr size_t kLongestCallBytes = 1 << 18;
 constexpr int kMostJoinedLines = 64;
+
+// A spreadsheet saves a failed formula as a word that starts as a comment does.
+bool is_comment(std::string_view text) {
+  constexpr std::string_view kErrors[] = {"#N/A",   "#REF!", "#VALUE!", "#DIV/0!",
+                                          "#NAME?", "#NUM!", "#NULL!",  "#SPILL!"};
+  return text.starts_with('#') &&
+         std::ranges::none_of(kErrors, [&](auto error) { return text.starts_with(error); });
+}
+
+// A log that was captured from a terminal has its escape sequences.
+std::string without_colours(std::string_view line) {
+  std::string plain;
+  for (size_t at = line.find("\x1b["); at != line.npos; at = line.find("\x1b[")) {
+    plain += line.substr(0, at);
+    line.remove_prefix(std::min(line.find_first_not_of("0123456789;?", at + 2), line.size() - 1) +
+                       1);
+  }
+  return plain.append(line);
+}
 
 class TextReader {
  public:
@@ -28,6 +50,9 @@ class TextReader {
         read_record(continues(*line) ? joined(*line) : *line);
       }
     }
+    if (!is_log_) {
+      finish_list();
+    }
     if (content_.has_calls || !may_be_json_) {
       content_.json.clear();
     }
@@ -39,7 +64,11 @@ class TextReader {
 
   std::optional<std::string_view> next_line() {
     try {
-      return lines_.next();
+      const auto line = lines_.next();
+      if (line && contains(*line, "\x1b")) {
+        return plain_ = without_colours(*line);
+      }
+      return line;
     } catch (const Error& error) {
       reject("{}: {}", name_, error.what());
     }
@@ -48,6 +77,9 @@ class TextReader {
   void keep_if_json(std::string_view line) {
     if (!may_be_json_) {
       return;
+    }
+    if (trimmed(line).starts_with("```")) {  // It was copied from a page of Markdown.
+      line = "";
     }
     const std::string_view text = trimmed(line);
     if (!json_began_ && !text.empty() && !text.starts_with("//")) {
@@ -81,49 +113,76 @@ class TextReader {
     return joined_;
   }
 
-  bool read_open_call(std::string_view line, LoggedCall& call) {
-    if (auto table = TableReader::from_header(line)) {
-      table_ = std::move(table);
-      return false;
-    }
-    const std::string_view text = trimmed(line);
-    if (text.starts_with('#')) {
-      return false;
-    }
-    if (Fields shape = shape_fields(text); !shape.empty()) {
-      call.problem = complete_problem(std::move(shape), options_);
-    } else if (!table_ || !table_->read_row(line, options_, call)) {
-      return false;
-    }
-    content_.has_open_fields = true;
-    return true;
-  }
-
-  bool read_call(std::string_view line, LoggedCall& call) {
-    const std::string_view text = trimmed(line);
-    const bool is_logged = !text.starts_with('#') &&
-                           (read_cublaslt_line(text, call) || read_tunableop_line(text, call) ||
-                            read_rocm_bench_line(text, call) || read_rocm_profile_line(text, call));
-    return is_logged || read_open_call(line, call);
+  static bool read_logged_call(std::string_view text, LoggedCall& call) {
+    return !text.starts_with('#') &&
+           (read_cublaslt_line(text, call) || read_tunableop_line(text, call) ||
+            read_rocm_bench_line(text, call) || read_rocm_profile_line(text, call));
   }
 
   void read_record(std::string_view line) {
     LoggedCall call;
     try {
-      if (!read_call(line, call)) {
+      if (!read_logged_call(trimmed(line), call)) {
+        read_listed(line);
         return;
       }
       set_.add(call.problem, call.calls, call.name);
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::kUnsupported) {
-        set_.skip(error.what(), call.calls, where());
-      } else if (options_.skip_broken) {
-        set_.skip("broken lines", 1, where());
-      } else {
-        reject("{}: {} (--skip-broken reads on past such lines)", where(), error.what());
+      if (!is_counted(error, call)) {
+        throw broken(error);
       }
     }
-    content_.has_calls = true;
+    content_.has_calls = is_log_ = true;
+    table_.reset();
+  }
+
+  // In a log, "224x224x3" or what seems a broken row is another program's line. A file shows only
+  // at its end that it is no log, so both wait until then.
+  void read_listed(std::string_view line) {
+    LoggedCall call;
+    try {
+      if (auto table = TableReader::from_header(line)) {
+        table_ = std::move(table);
+      } else if (Fields shape = shape_fields(trimmed(line)); !shape.empty() && !is_log_) {
+        ++shapes_[complete_problem(std::move(shape), options_)];
+      } else if (table_ && !is_comment(trimmed(line)) && table_->read_row(line, options_, call)) {
+        set_.add(call.problem, call.calls, call.name);
+        content_.has_calls = content_.has_open_fields = true;
+      }
+    } catch (const Error& error) {
+      if (is_counted(error, call)) {
+        content_.has_calls = true;
+      } else if (!broken_row_) {
+        broken_row_ = broken(error);
+      }
+    }
+  }
+
+  void finish_list() {
+    if (broken_row_) {
+      throw Error(*broken_row_);
+    }
+    for (const auto& [problem, calls] : shapes_) {
+      set_.add(problem, calls);
+      content_.has_calls = content_.has_open_fields = true;
+    }
+  }
+
+  // Counts the line as skipped, if reading may go on past it.
+  bool is_counted(const Error& error, const LoggedCall& call) {
+    if (error.code() == ErrorCode::kUnsupported) {
+      set_.skip(error.what(), call.calls, where());
+      return true;
+    }
+    if (options_.skip_broken) {
+      set_.skip("broken lines", 1, where());
+    }
+    return options_.skip_broken;
+  }
+
+  Error broken(const Error& error) const {
+    return {ErrorCode::kInvalidArgument,
+            fmt::format("{}: {} (--skip-broken reads on past such lines)", where(), error.what())};
   }
 
   LineSource lines_;
@@ -132,8 +191,12 @@ class TextReader {
   ProblemSet& set_;
   std::optional<TableReader> table_;
   TextContent content_;
+  std::map<Problem, uint64_t> shapes_;
+  std::optional<Error> broken_row_;
+  std::string plain_;
   std::string joined_;
   uint64_t line_number_ = 0;
+  bool is_log_ = false;
   bool may_be_json_ = true;
   bool json_began_ = false;
 };

@@ -13,8 +13,8 @@ namespace gemmd {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr std::array<std::string_view, 7> kSpaces = {" ",      "\t",     "\r",    "\n",
-                                                     "\u00a0", "\u202f", "\ufeff"};
+constexpr std::array<std::string_view, 8> kSpaces = {
+    " ", "\t", "\r", "\n", std::string_view("\0", 1), "\u00a0", "\u202f", "\ufeff"};
 constexpr std::array<std::string_view, 8> kGroupMarks = {",", ".",      " ",      "'",
                                                          "_", "\u00a0", "\u202f", "\u2019"};
 
@@ -44,11 +44,11 @@ std::optional<int64_t> grouped_count(std::string_view text, std::string_view mar
 // A spreadsheet shows 128256 as 1.28E+05, so the mantissa must reach the units.
 std::optional<int64_t> scientific_count(std::string_view text, char point) {
   const size_t e = text.find_first_of("eE");
-  const size_t mark = text.find(point);
-  if (e == std::string_view::npos || mark > e) {
+  const size_t mark = std::min(text.find(point), e);
+  if (e == std::string_view::npos) {
     return std::nullopt;
   }
-  const std::string_view fraction = text.substr(mark + 1, e - mark - 1);
+  const std::string_view fraction = mark < e ? text.substr(mark + 1, e - mark - 1) : "";
   const auto exponent = plain_count(text.substr(e + (text.substr(e + 1).starts_with('+') ? 2 : 1)));
   if (!exponent || static_cast<size_t>(*exponent) > fraction.size() ||
       fraction.find_first_not_of('0', *exponent) != std::string_view::npos) {

@@ -13,7 +13,7 @@
 
 namespace gemmd {
 
-// Without the spaces around it, no-break spaces and stray byte-order marks included.
+// Without the spaces around it, no-break spaces, NULs and stray byte-order marks included.
 std::string_view trimmed(std::string_view text);
 
 // In quotes for a message, and cut short if it is long.

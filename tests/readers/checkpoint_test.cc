@@ -1,0 +1,107 @@
+// Folders of an unknown architecture. The files have headers and no weights.
+
+#include <fmt/format.h>
+
+#include "tests/readers/reading.h"
+#include "tests/readers/scratch_folder.h"
+
+namespace gemmd {
+namespace {
+
+struct HeaderTensor {
+  std::string name;
+  std::vector<int> shape;
+  std::string dtype = "F16";
+};
+
+std::string safetensors_of(const std::vector<HeaderTensor>& tensors) {
+  std::string header = R"({"__metadata__": {"format": "pt"})";
+  for (const HeaderTensor& tensor : tensors) {
+    header += fmt::format(R"(, "{}": {{"dtype": "{}", "shape": [{}]}})", tensor.name, tensor.dtype,
+                          fmt::join(tensor.shape, ","));
+  }
+  header += "}";
+  std::string length;
+  for (int i = 0; i < 8; ++i) {
+    length += static_cast<char>(uint64_t{header.size()} >> (8 * i));
+  }
+  return length + header;
+}
+
+class CheckpointFolder : public testing::Test {
+ protected:
+  CheckpointFolder() { configure(R"("architectures": ["NovelModel"])"); }
+
+  void configure(const std::string& keys) {
+    folder_.write("config.json", R"({"model_type": "novel", )" + keys + "}");
+  }
+
+  ProblemSet set_with(const std::vector<HeaderTensor>& tensors) {
+    folder_.write("model.safetensors", safetensors_of(tensors));
+    return set_of_path(folder_.path(), {.tokens = {16}});
+  }
+
+  ScratchFolder folder_;
+};
+
+TEST_F(CheckpointFolder, GivesItsLinearLayersAndNotItsEmbeddings) {
+  const ProblemSet set = set_with({{"embed_tokens.weight", {99, 64}},
+                                   {"layers.0.norm.weight", {64}},
+                                   {"layers.0.fc.weight", {256, 64}},
+                                   {"layers.0.fc.bias", {256}},
+                                   {"layers.1.fc.weight", {256, 64}},
+                                   {"layers.1.fc.bias", {256}},
+                                   {"stem.weight", {64, 3, 7, 7}}});
+  EXPECT_THAT(listed(set), ElementsAre("16x256x64 TN f16 bias *2"));
+  EXPECT_THAT(set.entries()[0].names, ElementsAre("layers.fc"));
+  EXPECT_THAT(set.remarks(), ElementsAre(HasSubstr("convolutions")));
+}
+
+TEST_F(CheckpointFolder, GainsTheTiedHeadAndFusedProjections) {
+  configure(R"("architectures": ["NovelForCausalLM"])");
+  EXPECT_THAT(listed(set_with({{"embed_tokens.weight", {99, 64}},
+                               {"attn.q_proj.weight", {64, 64}},
+                               {"attn.k_proj.weight", {16, 64}},
+                               {"attn.v_proj.weight", {16, 64}}})),
+              UnorderedElementsAre("16x99x64 TN f16", "16x64x64 TN f16", "16x16x64 TN f16 *2",
+                                   "16x96x64 TN f16"));
+}
+
+TEST_F(CheckpointFolder, TellsConv1dByItsBias) {
+  EXPECT_THAT(listed(set_with({{"c_fc.weight", {64, 256}}, {"c_fc.bias", {256}}})),
+              ElementsAre("16x256x64 NN f16 bias"));
+}
+
+TEST_F(CheckpointFolder, UnpacksFourBitWeightsAndWarns) {
+  configure(R"("quantization_config": {"quant_method": "gptq", "bits": 4})");
+  const ProblemSet set = set_with({{"fc.qweight", {16, 256}, "I32"}, {"fc.scales", {1, 256}}});
+  EXPECT_THAT(listed(set), ElementsAre("16x256x128 TN bf16"));
+  EXPECT_THAT(set.remarks(), Contains(HasSubstr("'gptq'")));
+}
+
+TEST_F(CheckpointFolder, RoutesTokensToStackedExperts) {
+  configure(R"("hidden_size": 64, "num_experts": 8, "num_experts_per_tok": 2)");
+  EXPECT_THAT(listed(set_with({{"mlp.experts.down_proj", {8, 64, 96}}})),
+              ElementsAre("4x64x96 TN f16 *8"));
+}
+
+TEST_F(CheckpointFolder, ReadsEveryShardAndNamesAMissingOne) {
+  folder_.write("model.safetensors.index.json",
+                R"({"weight_map": {"a.weight": "1.safetensors", "b.weight": "2.safetensors"}})");
+  folder_.write("1.safetensors", safetensors_of({{"a.weight", {32, 64}}}));
+  EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("2.safetensors"));
+  folder_.write("2.safetensors", safetensors_of({{"b.weight", {8, 64}}}));
+  EXPECT_THAT(listed(set_of_path(folder_.path(), {.tokens = {16}})),
+              ElementsAre("16x32x64 TN f16", "16x8x64 TN f16"));
+}
+
+TEST_F(CheckpointFolder, WithoutWholeHeadersIsRefusedWithTheWayOut) {
+  EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("'novel'"));
+  folder_.write("model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("git lfs pull"));
+  folder_.write("model.safetensors", safetensors_of({{"a.weight", {8, 8}}}).substr(0, 30));
+  EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("download it again"));
+}
+
+}  // namespace
+}  // namespace gemmd

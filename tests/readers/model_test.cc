@@ -1,0 +1,133 @@
+// Small configs, whose layers are worked out by hand from each architecture.
+
+#include <set>
+
+#include "tests/readers/reading.h"
+
+namespace gemmd {
+namespace {
+
+// Two layers, with 8 query heads and 2 KV heads of 32.
+std::string decoder(const std::string& more = "", const std::string& type = "llama") {
+  return R"({"model_type": ")" + type + R"(", "hidden_size": 128, "head_dim": 32,
+      "num_attention_heads": 8, "num_key_value_heads": 2, "intermediate_size": 512,
+      "num_hidden_layers": 2, "vocab_size": 1001)" +
+         more + "}";
+}
+
+std::vector<std::string> at_16_tokens(const std::string& config, ReadOptions options = {}) {
+  options.tokens = {16};
+  return listed(set_of_text(config, options));
+}
+
+TEST(Model, HasFusedAndSeparateProjections) {
+  EXPECT_THAT(at_16_tokens(decoder()),
+              UnorderedElementsAre("16x256x128 TN bf16 *2", "16x64x128 TN bf16 *4",
+                                   "16x384x128 TN bf16 *2", "16x128x256 TN bf16 *2",
+                                   "16x512x128 TN bf16 *4", "16x1024x128 TN bf16 *2",
+                                   "16x128x512 TN bf16 *2", "16x1001x128 TN bf16"));
+}
+
+TEST(Model, ClimbsTheLadderByDefault) {
+  std::set<int64_t> tokens;
+  for (const SetEntry& entry : set_of_text(decoder()).entries()) {
+    tokens.insert(entry.problem.m);
+  }
+  EXPECT_THAT(tokens,
+              ElementsAre(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384));
+}
+
+TEST(Model, TensorParallelismReplicatesKvHeadsOnceTheyRunOut) {
+  EXPECT_THAT(
+      at_16_tokens(decoder(), {.tensor_parallel = 4}),
+      UnorderedElementsAre("16x64x128 TN bf16 *2", "16x32x128 TN bf16 *4",
+                           "16x128x128 TN bf16 *8",  // qkv, gate, up and down.
+                           "16x128x64 TN bf16 *2", "16x256x128 TN bf16 *2", "16x251x128 TN bf16"));
+  EXPECT_THAT(refusal_of_text(decoder(), {.tensor_parallel = 3}),
+              HasSubstr("--tp 3 does not divide num_attention_heads"));
+}
+
+TEST(Model, TrainingAddsBothGradients) {
+  EXPECT_THAT(at_16_tokens(decoder("", "qwen2"), {.recipe = parse_recipe("fp8"), .train = true}),
+              IsSupersetOf({"16x384x128 TN e4m3->bf16 scale=tensor bias *2",
+                            "16x128x384 NN e5m2*e4m3->bf16 scale=tensor *2",
+                            "384x128x16 NT e5m2*e4m3->bf16 scale=tensor bgradb *2",
+                            "16x1001x128 TN bf16", "16x128x1001 NN bf16", "1001x128x16 NT bf16"}));
+}
+
+TEST(Model, ExpertsRunAtTheirExpectedTokenCount) {
+  const std::string config =
+      decoder(R"(, "num_local_experts": 8, "num_experts_per_tok": 2)", "mixtral");
+  EXPECT_THAT(at_16_tokens(config), IsSupersetOf({"4x1024x128 TN bf16 *16", "4x128x512 TN bf16 *16",
+                                                  "16x8x128 TN bf16 *2"}));
+  EXPECT_THAT(listed(set_of_text(config, {.tokens = {1}})), Contains("1x128x512 TN bf16 *4"));
+}
+
+TEST(Model, FollowsItsQuantizationConfig) {
+  const std::string config = decoder(R"(, "torch_dtype": "float16", "quantization_config": {
+      "quant_method": "fp8", "weight_block_size": [128, 128],
+      "modules_to_not_convert": ["model.layers.0.mlp.down_proj"]})");
+  EXPECT_THAT(at_16_tokens(config),
+              IsSupersetOf({"16x384x128 TN e4m3->f16 scale=block *2", "16x128x512 TN f16",
+                            "16x128x512 TN e4m3->f16 scale=block", "16x1001x128 TN f16"}));
+}
+
+TEST(Model, WithAQuantizationThatCannotRunIsListedWithAWarning) {
+  const ProblemSet set = set_of_text(
+      decoder(R"(, "quantization_config": {"quant_method": "awq", "bits": 4})"), {.tokens = {16}});
+  EXPECT_EQ(listed(set), at_16_tokens(decoder()));
+  EXPECT_THAT(set.remarks(), ElementsAre(HasSubstr("'awq'")));
+}
+
+TEST(Model, Gpt2StoresItsWeightsTheOtherWayRound) {
+  EXPECT_THAT(at_16_tokens(R"({"model_type": "gpt2", "n_embd": 64, "n_head": 4, "n_layer": 3,
+                               "n_inner": null, "vocab_size": 99})"),
+              UnorderedElementsAre("16x192x64 NN bf16 bias *3", "16x64x64 NN bf16 bias *3",
+                                   "16x256x64 NN bf16 bias *3", "16x64x256 NN bf16 bias *3",
+                                   "16x99x64 TN bf16"));
+}
+
+TEST(Model, KnowsNeoxMistralRobertaAndT5) {
+  const std::string sizes = R"("hidden_size": 64, "num_attention_heads": 4, "vocab_size": 99,
+                               "num_hidden_layers": 1, "intermediate_size": 160})";
+  EXPECT_THAT(
+      at_16_tokens(R"({"model_type": "gpt_neox", )" + sizes),
+      UnorderedElementsAre("16x192x64 TN bf16 bias", "16x64x64 TN bf16 bias",
+                           "16x160x64 TN bf16 bias", "16x64x160 TN bf16 bias", "16x99x64 TN bf16"));
+  EXPECT_EQ(at_16_tokens(decoder("", "mistral")), at_16_tokens(decoder()));
+  EXPECT_THAT(at_16_tokens(R"({"model_type": "roberta", )" + sizes),
+              UnorderedElementsAre("16x192x64 TN bf16 bias", "16x64x64 TN bf16 bias *6",
+                                   "16x160x64 TN bf16 bias", "16x64x160 TN bf16 bias",
+                                   "16x99x64 TN bf16 bias"));
+  EXPECT_THAT(
+      at_16_tokens(R"({"model_type": "t5", "d_model": 64, "d_kv": 8, "num_heads": 3,
+                  "d_ff": 160, "num_layers": 1, "vocab_size": 99, "feed_forward_proj": "gated-gelu"})"),
+      UnorderedElementsAre("16x24x64 TN bf16 *9", "16x72x64 TN bf16 *2", "16x48x64 TN bf16",
+                           "16x64x24 TN bf16 *3", "16x160x64 TN bf16 *4", "16x320x64 TN bf16 *2",
+                           "16x64x160 TN bf16 *2", "16x99x64 TN bf16"));
+}
+
+TEST(Model, NestedConfigsTakeTheirClassDefaults) {
+  EXPECT_THAT(at_16_tokens(R"({"model_type": "gemma3", "text_config": {"hidden_size": 64}})"),
+              Contains("16x262208x64 TN bf16"));
+}
+
+TEST(Model, IsTheSameHoweverItIsSaved) {
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + decoder(), "// a 7\" model\n" + decoder(",\n"),
+        decoder(R"(, "limit": Infinity, "note": "NaN,]")"), "```json\n" + decoder() + "\n```\n"}) {
+    EXPECT_EQ(at_16_tokens(text), at_16_tokens(decoder())) << text;
+  }
+}
+
+TEST(Model, IsNeverGuessed) {
+  EXPECT_THAT(refusal_of_text(decoder("", "llama_next")),
+              AllOf(HasSubstr("'llama_next'"), HasSubstr(".safetensors")));
+  EXPECT_THAT(refusal_of_text(R"({"model_type": "llama", "num_hidden_layers": 2})"),
+              HasSubstr("the config has no"));
+  EXPECT_THAT(refusal_of_text(decoder(R"(, "vocab_size": -5)")), HasSubstr("vocab_size"));
+  EXPECT_THAT(refusal_of_text(decoder().substr(0, 80)), HasSubstr("broken JSON"));
+}
+
+}  // namespace
+}  // namespace gemmd

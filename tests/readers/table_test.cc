@@ -1,0 +1,118 @@
+// MxNxK, tables, and files as people save them.
+
+#include "tests/readers/reading.h"
+
+namespace gemmd {
+namespace {
+
+const std::vector<std::string> kTwoRows = {"16x4096x1024 TN bf16", "1x256x512 TN bf16"};
+
+std::string utf16(std::string_view ascii, bool big_endian) {
+  std::string wide;
+  for (const char letter : ascii) {
+    wide += big_endian ? std::string{'\0', letter} : std::string{letter, '\0'};
+  }
+  return wide;
+}
+
+TEST(Shape, TakesWhatItLeavesOpenFromTheOptions) {
+  EXPECT_THAT(listed(set_of_path("16x64x32")), ElementsAre("16x64x32 TN bf16"));
+  const ReadOptions options{parse_recipe("fp8_row"), {{"layout", "nt"}, {"epilogue", "bgradb"}}};
+  EXPECT_THAT(listed(set_of_path("16X64X32", options)),
+              ElementsAre("16x64x32 NT e4m3->bf16 scale=row bgradb"));
+}
+
+TEST(Shape, NamesWhatIsWrong) {
+  EXPECT_THAT(refusal_of_path("16x-4x32"), HasSubstr("n is '-4'"));
+  EXPECT_THAT(refusal_of_path("16x4x99999999999"), HasSubstr("k is 99999999999"));
+  EXPECT_THAT(refusal_of_path("16x4"), AllOf(HasSubstr("No such file"), HasSubstr("MxNxK")));
+  EXPECT_THAT(refusal_of_path("4x4x4", {.fields = {{"a_dtype", "f64"}}}), HasSubstr("f64"));
+}
+
+TEST(Shape, ComesOneToALine) {
+  EXPECT_THAT(listed(set_of_text("# sizes\n8x8x8\n\n 8 x 8 x 8\n4x4x4")),
+              ElementsAre("8x8x8 TN bf16 *2", "4x4x4 TN bf16"));
+}
+
+TEST(Table, IsTheSameHoweverItIsSaved) {
+  const std::string clean = "M,N,K\n16,4096,1024\n1,256,512\n";
+  for (const std::string& text : std::vector<std::string>{
+           clean, "\xEF\xBB\xBF" + clean, "\xFF\xFE" + utf16(clean, false),
+           "\xFE\xFF" + utf16(clean, true), utf16(clean, false),
+           "M,N,K\r\n16,4096,1024\r\n1,256,512", "M,N,K\r16,4096,1024\r1,256,512\r",
+           "sep=;\nm;n;k\n16;4.096;1024,0\n1;256;512\n", "K\tM\tN\n1024\t16\t4096\n512\t1\t256\n",
+           "Shapes, 2026\n\n M , N , K \n 16, 4096, 1024\n,,\n1, 256, 512\n\n",
+           "M,N,K\n16,\"4,096\",\"1,024\"\n1.0,256.0,512.0\n",
+           "M,N,K\n1.6E+01,4.096E+03,1024\n1E+00,256,512\n",
+           "| M | N | K |\n|---|---|---|\n| 16 | 4096 | 1024 |\n| 1 | 256 | 512 |\n",
+           "note,M,N,K\n\"two\nlines\",16,4096,1024\n,1,256,512\nTotal,17,4352,1536\n",
+           "M,N,K\n16,4096,1024\nN,M,K\n256,1,512\n"}) {
+    EXPECT_EQ(listed(set_of_text(text)), kTwoRows) << text;
+  }
+}
+
+TEST(Table, KeepsEveryLineWholeAcrossReads) {
+  std::string text = "M,N,K\r\n";
+  for (int i = 0; i < 20000; ++i) {
+    text += "16,64,32\r\n";
+  }
+  EXPECT_THAT(listed(set_of_text("\xFF\xFE" + utf16(text, false))),
+              ElementsAre("16x64x32 TN bf16 *20000"));
+  EXPECT_THAT(refusal_of_text(text + "16,64\r\n"), HasSubstr("standard input:20002:"));
+}
+
+TEST(Table, ColumnsWinOverTheOptions) {
+  const std::string text =
+      "m,n,k,layout,a_dtype,b_dtype,out_dtype,scale,epilogue,accumulate\n"
+      "32,16,8,NT,e5m2,e4m3,f32,tensor,bgradb,true\n"
+      "4,2,8,,,,,,,\n";
+  EXPECT_THAT(
+      listed(set_of_text(text, {parse_recipe("f16"), {{"layout", "NN"}}})),
+      ElementsAre("32x16x8 NT e5m2*e4m3->f32 scale=tensor bgradb accumulate", "4x2x8 NN f16"));
+}
+
+TEST(Table, ReadsTheColumnsOfAiter) {
+  EXPECT_THAT(listed(set_of_text("gfx,B,M,N,K,bias,dtype,outdtype\n"
+                                 "gfx942,4,8,16,32,True,torch.float16,torch.float32\n")),
+              ElementsAre("4 of 8x16x32 TN f16->f32 bias"));
+}
+
+TEST(Table, MergesDuplicatesAndPutsTheCostliestFirst) {
+  const ProblemSet set = set_of_text(
+      "name,m,n,k,calls\nhead,64,512,64,1\nq,64,64,64,40\nk,64,64,64,40\nq,64,64,64,20\n");
+  EXPECT_THAT(listed(set), ElementsAre("64x64x64 TN bf16 *100", "64x512x64 TN bf16"));
+  EXPECT_THAT(set.entries()[0].names, ElementsAre("q", "k"));
+}
+
+TEST(Table, NamesABrokenRowByItsLine) {
+  for (const char* row : {"16,n/a,8", "16,,8", "16,8", "16,4,096,8", "16,8.5,8", "16,-8,8",
+                          "16,1.28E+05,8", "#DIV/0!,8,8", "16,\"8,8"}) {
+    EXPECT_THAT(refusal_of_text(std::string("M,N,K\n1,1,1\n") + row + "\n"),
+                HasSubstr("standard input:3: "))
+        << row;
+  }
+}
+
+TEST(Table, DoesNotGuess) {
+  EXPECT_THAT(refusal_of_text("M;N;K\n1;4.000;8\n"), HasSubstr("may be 4 or 4000"));
+  EXPECT_THAT(refusal_of_text("M,N,K,m\n1,2,3,4\n"), HasSubstr("two columns give m"));
+  EXPECT_THAT(refusal_of_text("transA,transB,M,N,K\nT,N,1,2,3\n"), HasSubstr("layout column"));
+  EXPECT_THAT(refusal_of_text("M,N\n1,2\n"), HasSubstr("found no GEMM"));
+  EXPECT_THAT(refusal_of_text(""), HasSubstr("found no GEMM"));
+}
+
+TEST(Table, CountsBrokenRowsWhenAskedToGoOn) {
+  const ProblemSet set = set_of_text("M,N,K\n1,x,1\n2,2,2\n3,3\n", {.skip_broken = true});
+  EXPECT_THAT(listed(set), ElementsAre("2x2x2 TN bf16"));
+  EXPECT_THAT(set.remarks(),
+              ElementsAre("skipped 2 calls: broken lines (first at standard input:2)"));
+}
+
+TEST(Options, ThatNoInputUsesAreReported) {
+  EXPECT_THAT(set_of_path("8x8x8", {.train = true}).remarks(), ElementsAre(HasSubstr("--train")));
+  EXPECT_THAT(set_of_text("GemmTunableOp_float_NN,nn_1_2_3", {parse_recipe("f16")}).remarks(),
+              ElementsAre(HasSubstr("--dtype")));
+}
+
+}  // namespace
+}  // namespace gemmd
