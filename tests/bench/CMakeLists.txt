@@ -1,2 +1,4 @@
 add_executable(cpu_bench cpu_bench.cc)
 target_link_libraries(cpu_bench PRIVATE gemmd_kernels)
+add_executable(log_bench log_bench.cc)
+target_link_libraries(log_bench PRIVATE gemmd_readers)
