@@ -23,7 +23,8 @@ struct ClientOptions {
   // "unix:PATH". Left empty it is GEMMD_ADDRESS, or else the XDG default, and a daemon is started
   // there if none answers. None is ever started at an address given here.
   std::string address = {};
-  // "cpu", "cuda:N" or "hip:N" as this process counts them, or a UUID. Empty is the daemon's first.
+  // "cpu", "cuda:N" or "hip:N" as this process counts them, or a UUID. Empty is the daemon's first,
+  // or under CUDA_VISIBLE_DEVICES this process's first that the daemon serves.
   std::string device = {};
   bool start_daemon = true;
   // The program to start. Empty looks for gemmd beside this library, this program, then on PATH.
@@ -59,7 +60,7 @@ class Client {
   using OnTuneEvent = std::function<void(const TuneEvent&)>;
   using OnCacheRow = std::function<void(const CacheRow&)>;
 
-  explicit Client(ClientOptions options = {});
+  explicit Client(const ClientOptions& options = {});
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
   ~Client();

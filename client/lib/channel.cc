@@ -1,0 +1,93 @@
+#include "client/lib/channel.h"
+
+#include <chrono>
+#include <thread>
+
+#include "client/lib/daemon_start.h"
+#include "proto/unix_socket.h"
+
+namespace gemmd::client {
+namespace {
+
+constexpr std::chrono::seconds kStartWait{60};
+constexpr std::chrono::milliseconds kStartPause{100};
+constexpr size_t kMaxIdleConnections = 16;
+
+}  // namespace
+
+Channel::Channel(const ClientOptions& options) : address_(options.address) {
+  if (options.start_daemon && options.address.empty()) {
+    daemon_program_ = options.daemon_program;
+  }
+}
+
+Descriptor Channel::connect(const std::filesystem::path& socket, Persistence persistence) {
+  const auto give_up = std::chrono::steady_clock::now() + kStartWait;
+  for (int starts = 0;; ++starts) {
+    if (Descriptor connection = connect_to(socket)) {
+      // A plan is code that this process will run, so it must come from someone it trusts.
+      if (const uid_t user = peer_user(connection.get()); !is_trusted(user)) {
+        fail(ErrorCode::kPermissionDenied, "the daemon at {} belongs to user {}, not to this one",
+             address_.text(), user);
+      }
+      return connection;
+    }
+    const int cause = errno;
+    const bool absent = cause == ENOENT || cause == ECONNREFUSED;
+    if (!absent || !daemon_program_ || persistence == Persistence::kOnce ||
+        std::chrono::steady_clock::now() > give_up) {
+      fail(cause == EACCES ? ErrorCode::kPermissionDenied : ErrorCode::kUnavailable,
+           "no daemon answers at {0}: {1}; start one with `gemmd --listen {0}`", address_.text(),
+           errno_text(cause));
+    }
+    if (starts % 10 == 0) {
+      start_daemon(address_, *daemon_program_);
+    } else {
+      std::this_thread::sleep_for(kStartPause);
+    }
+  }
+}
+
+void Channel::perform(const Call& call, Persistence persistence) {
+  bool may_resend = persistence == Persistence::kResend;
+  Call watched = call;
+  watched.on_reply = [&](std::string_view bytes) {
+    may_resend = false;
+    call.on_reply(bytes);
+  };
+  while (true) {
+    std::unique_ptr<Connection> connection = take_connection(persistence);
+    try {
+      connection->perform(watched);
+    } catch (const ConnectionLost& loss) {
+      if (std::exchange(may_resend, false)) {
+        continue;
+      }
+      fail(ErrorCode::kUnavailable, "the daemon at {} went away during the call: {}",
+           address_.text(), loss.what());
+    }
+    const auto lock = lock_state();
+    if (idle_.size() < kMaxIdleConnections) {
+      idle_.push_back(std::move(connection));
+    }
+    return;
+  }
+}
+
+std::unique_ptr<Connection> Channel::take_connection(Persistence persistence) {
+  while (true) {
+    std::unique_ptr<Connection> connection;
+    if (const auto lock = lock_state(); !idle_.empty()) {
+      connection = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (!connection) {
+      return std::make_unique<Connection>(connect(address_.socket(), persistence));
+    }
+    if (connection->is_usable()) {
+      return connection;
+    }
+  }
+}
+
+}  // namespace gemmd::client
