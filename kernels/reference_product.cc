@@ -11,7 +11,7 @@
 
 // The compiler vectorises the one hot loop. ThreadSanitizer cannot start with such clones.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define GEMMD_FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("avx512f", "fma", "default")))
+#define GEMMD_FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("fma", "default")))
 #else
 #define GEMMD_FOR_EACH_VECTOR_WIDTH
 #endif
@@ -22,7 +22,7 @@ namespace {
 // A slice is 16 lines by 32 along K, stored [k][line]; it has one scale for each line.
 constexpr int64_t kSliceLines = 16;
 constexpr int64_t kSliceDepth = kMxBlock;
-constexpr int64_t kPassRows = 8;
+constexpr int64_t kPassRows = 4;
 constexpr int64_t kBlockLines = 256;
 constexpr int64_t kBlockDepth = 128;
 
@@ -94,27 +94,30 @@ class ScaledLines {
   ElementReader elements_;
 };
 
-// Adds up to kPassRows by kSliceLines sums.
+// Adds up to kPassRows by kSliceLines sums, half of the columns at a time. Vectors wider than the
+// machine's would pass through memory, which is many times slower.
 GEMMD_FOR_EACH_VECTOR_WIDTH
 void add_products(const double* a, const double* b, int64_t depth, int64_t rows, int64_t columns,
                   double* to, int64_t pitch) {
-  using Half = double __attribute__((vector_size(kSliceLines * 4), aligned(8)));
-  Half sums[kPassRows][2] = {};
-  for (int64_t k = 0; k < depth; ++k) {
-    const auto* halves = reinterpret_cast<const Half*>(b + k * kSliceLines);
-    for (int64_t i = 0; i < kPassRows; ++i) {
-      sums[i][0] += a[k * kSliceLines + i] * halves[0];
-      sums[i][1] += a[k * kSliceLines + i] * halves[1];
+  using Four = double __attribute__((vector_size(32), aligned(8)));
+  for (int64_t left = 0; left < columns; left += 8) {
+    Four sums[kPassRows][2] = {};
+    for (int64_t k = 0; k < depth; ++k) {
+      const auto* fours = reinterpret_cast<const Four*>(b + k * kSliceLines + left);
+      for (int64_t i = 0; i < kPassRows; ++i) {
+        sums[i][0] += a[k * kSliceLines + i] * fours[0];
+        sums[i][1] += a[k * kSliceLines + i] * fours[1];
+      }
     }
-  }
-  double plain[kPassRows][kSliceLines];
-  for (int64_t i = 0; i < kPassRows; ++i) {
-    reinterpret_cast<Half*>(plain[i])[0] = sums[i][0];
-    reinterpret_cast<Half*>(plain[i])[1] = sums[i][1];
-  }
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) {
-      to[i * pitch + j] += plain[i][j];
+    double plain[kPassRows][8];
+    for (int64_t i = 0; i < kPassRows; ++i) {
+      reinterpret_cast<Four*>(plain[i])[0] = sums[i][0];
+      reinterpret_cast<Four*>(plain[i])[1] = sums[i][1];
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < std::min<int64_t>(columns - left, 8); ++j) {
+        to[i * pitch + left + j] += plain[i][j];
+      }
     }
   }
 }
