@@ -1,0 +1,76 @@
+// Every kernel family of every backend against the float64 reference. The numbers of trials are
+// set by a GPU, where each one compiles a kernel.
+
+#include <cstdlib>
+#include <set>
+
+#include "tests/conformance/fixture.h"
+#include "tests/conformance/layout.h"
+#include "tests/conformance/named_cases.h"
+#include "tests/conformance/selection.h"
+
+namespace gemmd::conformance {
+namespace {
+
+uint64_t chosen_seed() {
+  const char* seed = std::getenv("GEMMD_CONFORMANCE_SEED");
+  return seed != nullptr ? std::stoull(seed) : 2;
+}
+
+TEST_P(Conformance, SmallCasesAreRight) {
+  expect_all_right(best_of_each_family(*backend_, small_cases()));
+}
+
+TEST_P(Conformance, NamedCasesAreRight) {
+  expect_all_right(best_of_each_family(*backend_, named_cases()));
+}
+
+TEST_P(Conformance, EveryPairOfFeaturesIsRight) {
+  expect_all_right(varied_over_each_family(*backend_, pairwise_cases(compute_units())));
+}
+
+TEST_P(Conformance, PairsOfSettingsAreRight) {
+  const auto cases = random_cases(compute_units(), 160, 0.85, chosen_seed() + 1);
+  const std::vector<Trial> trials = covering_settings(*backend_, cases, 140);
+  std::set<std::string> tried;
+  for (const Trial& trial : trials) {
+    tried.insert(trial.config.family);
+  }
+  for (const std::string& family : backend_->catalog().families()) {
+    EXPECT_TRUE(tried.contains(family)) << family << " has no candidate for any case";
+  }
+  expect_all_right(trials);
+}
+
+TEST_P(Conformance, RandomCasesAreRight) {
+  const auto cases = random_cases(compute_units(), 24, 0.5, chosen_seed());
+  expect_all_right(varied_over_each_family(*backend_, cases));
+}
+
+TEST_P(Conformance, DefaultsEndInAKernelOfOursThatTakesTheCall) {
+  constexpr size_t kLaunchedRandomCases = 16;
+  const Catalog& catalog = backend_->catalog();
+  std::vector<Case> cases = empty_cases();
+  const size_t launched = cases.size() + kLaunchedRandomCases;
+  for (const FeaturedCase& c : random_cases(compute_units(), 300, 0.2, chosen_seed() + 2)) {
+    cases.push_back(c.call);
+  }
+  std::vector<Trial> trials;
+  for (const Case& c : cases) {
+    const Problem problem = laid_out(c).problem;
+    const std::vector<Config> defaults = catalog.defaults(problem);
+    ASSERT_FALSE(defaults.empty()) << to_string(c);
+    EXPECT_NE(defaults.back().family, catalog.vendor_family()) << to_string(c);
+    EXPECT_EQ(catalog.refusal(problem, defaults.back()), std::nullopt) << to_string(c);
+    if (trials.size() < launched) {
+      trials.push_back({c, defaults.back(), true});
+    }
+  }
+  expect_all_right(trials);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Conformance, testing::Values("Cpu", "Gpu"),
+                         [](const auto& device) { return std::string(device.param); });
+
+}  // namespace
+}  // namespace gemmd::conformance

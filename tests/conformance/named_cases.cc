@@ -1,0 +1,119 @@
+#include "tests/conformance/named_cases.h"
+
+#include <sstream>
+
+#include "kernels/fail.h"
+#include "kernels/formats.h"
+#include "kernels/problem_fields.h"
+
+namespace gemmd::conformance {
+namespace {
+
+// Reads "M N K LAYOUT A_DTYPE", and then fields as name=value.
+Problem described(const std::string& text) {
+  std::istringstream words(text);
+  Problem p;
+  std::string word;
+  for (const char* name : {"m", "n", "k", "layout", "a_dtype"}) {
+    words >> word;
+    set_field(p, name, word);
+  }
+  p.b_dtype = p.a_dtype;
+  p.out_dtype = is_fp8(p.a_dtype) ? DType::kBF16 : p.a_dtype;
+  while (words >> word) {
+    const size_t sign = word.find('=');
+    if (!set_field(p, word.substr(0, sign), sign == word.npos ? "true" : word.substr(sign + 1))) {
+      reject("'{}' in '{}' names no field", word, text);
+    }
+  }
+  return p;
+}
+
+}  // namespace
+
+std::vector<Case> named_cases() {
+  using enum Placement;
+  const auto every_code = [](const std::string& text) {
+    return Case{.problem = described(text + " out_dtype=f32"), .values = Values::kEveryCode};
+  };
+  return {
+      {.problem = described("2304 768 4096 TN bf16 epilogue=bias")},
+      {.problem = described("2304 768 4096 TN e4m3 scale=tensor")},
+      {.problem = described("224 544 544 TN e4m3 scale=mx")},
+      {.problem = described("224 544 544 NN e5m2 b_dtype=e4m3 scale=mx"),
+       .scale_order = ScaleOrder::kTransposed},
+      {.problem = described("224 544 544 NT e5m2 b_dtype=e4m3 scale=mx epilogue=bgradb"),
+       .scale_order = ScaleOrder::kPadded},
+      {.problem = described("224 544 544 TN e5m2 scale=mx"), .values = Values::kDistantScales},
+      {.problem = described("224 544 544 TN e4m3 scale=block"), .other_tokens = {1, 700}},
+      {.problem = described("224 544 544 TN e4m3 out_dtype=e4m3 scale=row amax"),
+       .scale_out = true},
+      {.problem = described("224 544 544 NN f32"), .alpha = 1},
+      {.problem = described("224 544 544 TN f32 accumulate"),
+       .values = Values::kSomeNan,
+       .alpha = 0},
+      {.problem = described("1 1 1 TN f32 epilogue=bias accumulate")},
+      {.problem = described("1 1 1 NT e4m3 scale=mx epilogue=bias_bgradb amax")},
+      {.problem = described("127 251 509 TT f16 epilogue=bias activation=gelu pre_activation")},
+      // Only f32's limit tells the two GELUs apart.
+      {.problem = described("37 53 71 TN f32 activation=gelu")},
+      {.problem = described("37 53 71 TN f32 activation=gelu_tanh")},
+      {.problem = described("257 131 1031 NN bf16"), .a = kOdd, .b = kOdd, .out = kOdd},
+      {.problem = described("129 65 33 TN f16"), .a = kPadded, .b = kPadded, .out = kPadded},
+      {.problem = described("16 256 256 TN bf16"), .other_tokens = {0, 1, 17, 24, 2001}},
+      {.problem = described("1 1024 4096 TN bf16"), .alpha = 1, .constant_b = true},
+      {.problem = described("16 1024 4096 TN bf16 b_dtype=e4m3 scale=row"), .constant_b = true},
+      {.problem = described("16 16 8192 TN f32")},
+      {.problem = described("48 80 50257 NN bf16")},
+      {.problem = described("40 50257 64 TN bf16")},
+      {.problem = described("1152 896 100 NT bf16 out_dtype=f32 epilogue=bgradb accumulate"),
+       .alpha = 1,
+       .beta = 1,
+       .other_tokens = {0, 1, 333}},
+      {.problem = described("4 8 16 TN f16 batch=70000")},  // More than a grid's y or z.
+      every_code("256 256 16 TN e4m3 b_dtype=e5m2"),
+      every_code("256 256 16 NT e5m2 b_dtype=e4m3"),
+      every_code("256 256 16 TN e4m3fnuz b_dtype=e5m2fnuz"),
+      every_code("64 256 16 TN bf16 b_dtype=e4m3"),
+      every_code("64 256 16 NN f16 b_dtype=e5m2fnuz"),
+  };
+}
+
+std::vector<Case> empty_cases() {
+  std::vector<Case> cases;
+  for (const std::string sizes :
+       {"0 24 40 TN bf16", "24 0 40 TN bf16", "24 40 0 TN bf16", "24 40 16 TN bf16 batch=0",
+        "0 0 0 TN bf16", "24 40 0 NT e4m3 scale=mx", "24 0 40 NT e4m3 scale=mx"}) {
+    cases.push_back(
+        {.problem = described(
+             sizes + " epilogue=bias_bgradb accumulate activation=relu pre_activation amax"),
+         .scale_out = true});
+  }
+  cases.push_back({.problem = described("33 17 0 NN f32"), .out = Placement::kOdd});
+  return cases;
+}
+
+std::vector<Case> small_cases() {
+  using enum Placement;
+  std::vector<Case> cases = {
+      {.problem = described("144 272 208 TN bf16")},
+      {.problem = described("144 80 208 NN f16 epilogue=bias accumulate")},
+      {.problem = described("80 144 100 NT bf16 out_dtype=f32 epilogue=bgradb accumulate")},
+      {.problem = described("48 48 80 TT f16 batch=2 activation=gelu pre_activation")},
+      {.problem = described("5 144 2064 TN bf16"), .constant_b = true},
+      {.problem = described("67 131 37 TN bf16"), .a = kOdd, .b = kShifted, .out = kOdd},
+      {.problem = described("67 35 101 NT f32 epilogue=bias_bgradb")},
+      {.problem = described("1 1 1 TN f16")},
+      {.problem = described("144 80 272 TN e4m3 out_dtype=e4m3 scale=row amax"), .scale_out = true},
+      {.problem = described("80 144 304 TN e4m3 scale=block")},
+      {.problem = described("80 48 112 NT e5m2 b_dtype=e4m3 scale=mx epilogue=bgradb")},
+      {.problem = described("19 45 77 NN e4m3fnuz scale=tensor")},
+      {.problem = described("9 144 528 TN bf16 b_dtype=e4m3 scale=row")},
+  };
+  for (Case& c : cases) {
+    c.guarded = false;
+  }
+  return cases;
+}
+
+}  // namespace gemmd::conformance

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "tests/conformance/case.h"
+
+namespace gemmd::conformance {
+
+// Shapes and calls that are known to catch kernels out, and those that models make most.
+std::vector<Case> named_cases();
+
+// Each size 0 in turn, with every output.
+std::vector<Case> empty_cases();
+
+// Small and without guard bytes, for a run under a memory checker.
+std::vector<Case> small_cases();
+
+}  // namespace gemmd::conformance

@@ -1,0 +1,148 @@
+#include "tests/conformance/selection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <random>
+#include <set>
+
+#include "tests/conformance/layout.h"
+
+namespace gemmd::conformance {
+namespace {
+
+constexpr size_t kMostOptionsPerCase = 96;
+
+// A config that a case can run.
+struct Option {
+  const FeaturedCase* featured;
+  Config config;
+  Traits settings;
+};
+
+class SettingCoverage {
+ public:
+  // By family. Where there are very many, a random part of them.
+  std::map<std::string, std::vector<Option>> options(Backend& backend, const FeaturedCase& c) {
+    std::vector<Candidate> candidates = backend.candidates(laid_out(c.call).problem);
+    std::shuffle(candidates.begin(), candidates.end(), std::mt19937_64(c.call.seed));
+    std::map<std::string, std::vector<Option>> families;
+    for (Candidate& candidate : candidates) {
+      std::vector<Option>& family = families[candidate.config.family];
+      if (family.size() < kMostOptionsPerCase) {
+        Traits settings = traits_of(candidate.config);
+        family.push_back({&c, std::move(candidate.config), std::move(settings)});
+      }
+    }
+    return families;
+  }
+
+  // The option that adds most, or null if none adds anything.
+  const Option* best(const std::vector<Option>& options) const {
+    constexpr int kSettingPairWeight = 64;
+    const Option* found = nullptr;
+    int most = 0;
+    for (const Option& option : options) {
+      const int gain = kSettingPairWeight * among_settings_.gain(option.settings) +
+                       with_features_.gain(option.settings, option.featured->traits);
+      if (gain > most) {
+        most = gain;
+        found = &option;
+      }
+    }
+    return found;
+  }
+
+  Trial take(const Option& option) {
+    among_settings_.add(option.settings);
+    with_features_.add(option.settings, option.featured->traits);
+    return {option.featured->call, option.config};
+  }
+
+  void print_share(const std::vector<Option>& options) const {
+    std::map<std::string, std::array<int, 2>> counts;
+    PairCoverage offered;
+    PairCoverage reached = among_settings_;
+    for (const Option& option : options) {
+      counts[option.config.family][0] += offered.gain(option.settings);
+      counts[option.config.family][1] += reached.gain(option.settings);
+      offered.add(option.settings);
+      reached.add(option.settings);
+    }
+    for (const auto& [family, count] : counts) {
+      fmt::print("{}: {} of {} pairs of settings\n", family, count[0] - count[1], count[0]);
+    }
+  }
+
+ private:
+  Traits traits_of(const Config& config) {
+    Traits traits;
+    const auto add = [&](const std::string& name, int64_t value) {
+      traits.push_back(
+          numbers_.try_emplace({config.family, name, value}, numbers_.size()).first->second);
+    };
+    for (const auto& [name, value] : config.settings) {
+      add(name, value);
+    }
+    if (config.settings.empty()) {
+      add("", 0);
+    }
+    return traits;
+  }
+
+  std::map<std::tuple<std::string, std::string, int64_t>, int> numbers_;
+  PairCoverage among_settings_;
+  PairCoverage with_features_;
+};
+
+}  // namespace
+
+std::vector<Trial> best_of_each_family(Backend& backend, const std::vector<Case>& cases) {
+  std::vector<Trial> trials;
+  for (const Case& c : cases) {
+    std::set<std::string> families;
+    for (const Candidate& candidate : backend.candidates(laid_out(c).problem)) {
+      if (families.insert(candidate.config.family).second) {
+        trials.push_back({c, candidate.config});
+      }
+    }
+  }
+  return trials;
+}
+
+std::vector<Trial> varied_over_each_family(Backend& backend,
+                                           const std::vector<FeaturedCase>& cases) {
+  SettingCoverage coverage;
+  std::vector<Trial> trials;
+  for (const FeaturedCase& c : cases) {
+    for (const auto& [family, options] : coverage.options(backend, c)) {
+      const Option* best = coverage.best(options);
+      trials.push_back(coverage.take(best != nullptr ? *best : options.front()));
+    }
+  }
+  return trials;
+}
+
+std::vector<Trial> covering_settings(Backend& backend, const std::vector<FeaturedCase>& cases,
+                                     int most_trials) {
+  SettingCoverage coverage;
+  std::array<std::vector<Option>, 2> ours_and_vendors;
+  for (const FeaturedCase& c : cases) {
+    for (auto& [family, options] : coverage.options(backend, c)) {
+      auto& pool = ours_and_vendors[family == backend.catalog().vendor_family() ? 1 : 0];
+      std::move(options.begin(), options.end(), std::back_inserter(pool));
+    }
+  }
+  std::vector<Trial> trials;
+  for (const std::vector<Option>& pool : ours_and_vendors) {
+    const Option* best = nullptr;
+    for (int taken = 0; taken < most_trials && (best = coverage.best(pool)) != nullptr; ++taken) {
+      trials.push_back(coverage.take(*best));
+    }
+    coverage.print_share(pool);
+  }
+  return trials;
+}
+
+}  // namespace gemmd::conformance

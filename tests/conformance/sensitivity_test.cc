@@ -1,0 +1,151 @@
+// Tests of the suite itself: that it covers what it claims to, and notices a faulty kernel.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/devices.h"
+#include "kernels/formats.h"
+#include "tests/conformance/features.h"
+#include "tests/conformance/named_cases.h"
+#include "tests/conformance/trial.h"
+
+namespace gemmd::conformance {
+namespace {
+
+using testing::HasSubstr;
+using testing::Optional;
+
+// What the suite says of the CPU's kernel when the call is changed on its way there.
+std::optional<std::string> fault_with(Backend& backend, const Sample& sample,
+                                      const Tampering& tamper) {
+  const Tampering tamper_and_check = [&](Gemm& call) {
+    tamper(call);
+    call = checked(call);
+  };
+  DeviceSample on_device(backend, sample);
+  Gemm call = on_device.call();
+  tamper_and_check(call);
+  const Plan plan = backend.build(call.problem, backend.catalog().defaults(call.problem).back());
+  return launch_and_check(backend, *backend.launcher().load(plan), sample, on_device,
+                          tamper_and_check);
+}
+
+// Each keeps the call valid and inside its operands, and changes nothing where it does not apply.
+std::map<std::string, Tampering> omissions() {
+  std::map<std::string, Tampering> all = {
+      {"alpha", [](Gemm& g) { g.alpha = 1; }},
+      {"beta", [](Gemm& g) { g.beta = 0; }},
+      {"beta's value", [](Gemm& g) { g.beta = g.beta != 0 ? 1 : 0; }},
+      {"activation", [](Gemm& g) { g.problem.activation = Activation::kNone; }},
+      {"the kind of gelu",
+       [](Gemm& g) { g.problem.activation = std::min(g.problem.activation, Activation::kGelu); }},
+      {"batch", [](Gemm& g) { g.problem.batch = 1; }},
+      {"the last row", [](Gemm& g) { --g.problem.m; }},
+      {"the last column", [](Gemm& g) { --g.problem.n; }},
+      {"the last of K", [](Gemm& g) { --g.problem.k; }},
+      {"the scale mode",
+       [](Gemm& g) {
+         g.problem.scale = g.problem.scale == Scale::kBlock ? Scale::kTensor : g.problem.scale;
+       }},
+      {"b_dtype",
+       [](Gemm& g) {
+         g.problem.b_dtype = is_fp8(g.problem.a_dtype) ? g.problem.a_dtype : g.problem.b_dtype;
+       }},
+      {"bias_dtype", [](Gemm& g) { g.problem.bias_dtype = DType::kBF16; }},
+      {"bias_grad_dtype", [](Gemm& g) { g.problem.bias_grad_dtype = DType::kBF16; }},
+      {"pre_activation_dtype", [](Gemm& g) { g.problem.pre_activation_dtype = DType::kBF16; }},
+  };
+  for (const Role role : kRoles) {
+    const std::string name(name_of(role));
+    if (role > Role::kOut) {
+      all[name] = [role](Gemm& g) {
+        g[role] = {};
+        g.problem.epilogue = Epilogue::kNone;  // checked() puts back those that are still given.
+        g.problem.amax = g.problem.pre_activation = false;
+      };
+    }
+    if (role == Role::kScaleOut || role == Role::kAmax) {
+      continue;
+    }
+    all[name + "'s batch stride"] = [role](Gemm& g) {
+      if (!is_output(role)) {
+        g[role].batch_stride = 0;
+      } else if (g[role].batch_stride >= g[role].pitch) {
+        g[role].batch_stride = kDense;
+      }
+    };
+    if (role != Role::kBias && role != Role::kBiasGrad) {
+      all[name + "'s pitch"] = [role](Gemm& g) {
+        if (g.problem.batch == 1 && g[role].pitch > extent_of(g.problem, role).columns) {
+          g[role].pitch = kDense;
+        }
+      };
+    }
+    if (role == Role::kScaleA || role == Role::kScaleB) {
+      all[name + "'s stride"] = [role](Gemm& g) { g[role].stride = 1; };
+    }
+  }
+  return all;
+}
+
+TEST(ConformanceSuite, FailsWhenAnyOneArgumentIsIgnored) {
+  const auto backend = open_backend("cpu");
+  std::vector<Case> cases = named_cases();
+  for (const FeaturedCase& c : pairwise_cases(1)) {
+    cases.push_back(c.call);
+  }
+  std::sort(cases.begin(), cases.end(),
+            [](const Case& x, const Case& y) { return x.problem.flops() < y.problem.flops(); });
+  auto unnoticed = omissions();
+  for (size_t i = 0; i < cases.size() && !unnoticed.empty(); ++i) {
+    const Sample sample(cases[i]);
+    ASSERT_EQ(fault_with(*backend, sample, [](Gemm&) {}), std::nullopt);
+    std::erase_if(unnoticed, [&](const auto& omission) {
+      return fault_with(*backend, sample, omission.second).has_value();
+    });
+  }
+  for (const auto& [argument, tamper] : unnoticed) {
+    ADD_FAILURE() << "no case fails without " << argument;
+  }
+}
+
+TEST(ConformanceSuite, NoticesWritesBetweenRowsAndPastTheEnd) {
+  const auto backend = open_backend("cpu");
+  const Sample sample({.problem = {.m = 20, .n = 24, .k = 8}, .out = Placement::kPadded});
+  EXPECT_THAT(fault_with(*backend, sample, [](Gemm& g) { ++g.problem.n; }),
+              Optional(HasSubstr("stray write at byte 48 of out")));
+  EXPECT_THAT(fault_with(*backend, sample, [](Gemm& g) { ++g.problem.m; }),
+              Optional(HasSubstr("stray write at byte 1280 of out")));
+}
+
+TEST(ConformanceSuite, NoticesOtherBitsOnTheSecondRun) {
+  const Sample sample({.problem = {.m = 20, .n = 24, .k = 8, .out_dtype = DType::kF32}});
+  float drift = 1;
+  const auto drifting = [&](Gemm& g) { g.alpha *= drift += 1e-6F; };
+  EXPECT_THAT(fault_with(*open_backend("cpu"), sample, drifting),
+              Optional(HasSubstr("other bits")));
+}
+
+TEST(ConformanceSuite, LeavesNoPairOfFeaturesThatRandomCasesCanFind) {
+  PairCoverage coverage;
+  for (const FeaturedCase& c : pairwise_cases(1)) {
+    coverage.add(c.traits);
+  }
+  for (const FeaturedCase& c : random_cases(1, 20000, 0, 7)) {
+    ASSERT_EQ(coverage.gain(c.traits), 0) << to_string(c.call);
+  }
+}
+
+TEST(ConformanceSuite, HasOutputsWithMoreTilesThanComputeUnits) {
+  const std::vector<FeaturedCase> cases = pairwise_cases(132);
+  const auto is_large = [](const FeaturedCase& c) {
+    const Problem& p = c.call.problem;
+    return p.batch * p.m * p.n > 132 * 256 * 128;
+  };
+  EXPECT_GE(std::count_if(cases.begin(), cases.end(), is_large), 7);
+}
+
+}  // namespace
+}  // namespace gemmd::conformance
