@@ -1,0 +1,136 @@
+"""Turns the arguments of one GEMM into a call that libgemmd can run."""
+
+import functools
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+from gemmd import _dtypes, _native
+from gemmd._errors import InvalidArgumentError, UnsupportedError
+from gemmd._layout import OUTPUTS, ROLES, Copy, describe, result_shape
+from gemmd._libraries import Library, Spec, View, library_of
+
+_MAY_BE_NUMBERS = ("scale_a", "scale_b", "scale_out")
+
+
+@dataclass(frozen=True)
+class BoundCall:
+    native: "_native.Call"
+    library: Library  # That of `a`, which gives the stream and any new memory.
+    views: dict[str, View]  # These hold the memory that `native` points to.
+    out: Any
+
+    def finish(self) -> None:
+        self.library.finish([self.views[role].array for role in OUTPUTS if role in self.views])
+
+
+def _library_beside(library: Library, array: Any, role: str) -> Library:
+    own = library_of(array, role)
+    if own.device != library.device:
+        raise InvalidArgumentError(f"{role} is on {own.device}, but a is on {library.device}")
+    if own.device != "cpu" and type(own) is not type(library):
+        raise UnsupportedError(f"{role} and a are of two libraries, each with a stream of its own")
+    return own
+
+
+def _out_dtype(a: str, out: View | None, asked: Any) -> str:
+    if asked is None:
+        return "bfloat16" if _dtypes.is_fp8(a) else a
+    dtype = _dtypes.name_of(asked)
+    _dtypes.short_name(dtype, "out_dtype")
+    if out is not None and out.spec.dtype != dtype:
+        raise InvalidArgumentError(f"out_dtype is {dtype}, but out is {out.spec.dtype}")
+    return dtype
+
+
+@functools.lru_cache(maxsize=4096)
+def _solid_bytes(spec: Spec) -> int:
+    """How far an array runs from its address before the first gap."""
+    if 0 in spec.shape:
+        return 0
+    run = 1
+    for stride, size in sorted(zip(spec.strides, spec.shape, strict=True)):
+        if stride == run:
+            run *= size
+    return run * _dtypes.numpy_dtype(spec.dtype).itemsize
+
+
+def _check_outputs(views: dict[str, View]) -> None:
+    """Arrays with gaps may rightly interleave, so only an overlap that is certain is refused."""
+    spans = {role: (v.address, v.address + _solid_bytes(v.spec)) for role, v in views.items()}
+    for output in OUTPUTS:
+        if output not in views:
+            continue
+        if not views[output].writable:
+            raise InvalidArgumentError(f"{output} is read-only")
+        first, end = spans[output]
+        for role, (other_first, other_end) in spans.items():
+            if role != output and max(first, other_first) < min(end, other_end):
+                raise InvalidArgumentError(f"{output} overlaps {role} in memory")
+
+
+def _factor(value: Any, argument: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise InvalidArgumentError(
+            f"{argument} is of type {type(value).__name__}, but it must be a real number; "
+            "a factor in device memory is a scale"
+        )
+    return float(value)
+
+
+def bind(
+    a: Any,
+    b: Any,
+    *,
+    out_dtype: Any = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: str | None = None,
+    fast_math: bool = False,
+    constant_b: bool = False,
+    in_place: bool = False,
+    **others: Any,
+) -> BoundCall:
+    """`others` are the remaining operands. With `in_place`, what needs new memory is refused."""
+    alpha, beta = _factor(alpha, "alpha"), _factor(beta, "beta")
+    library = library_of(a, "a")
+    views = {"a": library.view(a, "a"), "b": _library_beside(library, b, "b").view(b, "b")}
+
+    def make(role: str, why: str, array: Any) -> None:
+        nonlocal constant_b
+        if in_place:
+            raise InvalidArgumentError(f"{role} {why}, but a served GEMM needs shared memory")
+        views[role] = library_of(array, role).view(array, role)
+        # The promise was for the caller's array, and this one has only just been written.
+        constant_b = constant_b and role not in ("b", "scale_b")
+
+    for role, array in others.items():
+        if role not in ROLES:
+            raise InvalidArgumentError(f"a GEMM has no argument {role!r}")
+        if role in _MAY_BE_NUMBERS and isinstance(array, numbers.Real):
+            make(role, "is a number", library.scalar(float(array)))
+        elif array is not None:
+            views[role] = _library_beside(library, array, role).view(array, role)
+
+    for role in ("a", "b"):
+        _dtypes.short_name(views[role].spec.dtype, role)
+    dtype = _out_dtype(views["a"].spec.dtype, views.get("out"), out_dtype)
+    out = others.get("out")
+    if out is None:
+        if beta != 0:
+            raise InvalidArgumentError(f"beta is {beta}, but there is no out to add to")
+        out = library.empty(result_shape(views["a"].spec.shape, views["b"].spec.shape), dtype)
+        make("out", "is not given", out)
+
+    while True:
+        specs = tuple(views[role].spec if role in views else None for role in ROLES)
+        layout = describe(specs, "none" if activation is None else str(activation), bool(fast_math))
+        if not isinstance(layout, Copy):
+            break
+        array = views[layout.role].array
+        copy = library_of(array, layout.role).dense_copy(array, layout.shape)
+        make(layout.role, "has strides that call for a copy", copy)
+
+    _check_outputs(views)
+    addresses = tuple(views[role].address if role in views else 0 for role in ROLES)
+    return BoundCall((layout, addresses, alpha, beta, bool(constant_b)), library, views, out)

@@ -1,0 +1,178 @@
+"""What gemmd needs from an array library: to see its arrays, to make them, and its stream."""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from gemmd import _dlpack, _dtypes, _native
+from gemmd._errors import InvalidArgumentError, UnsupportedError
+
+
+class Spec(NamedTuple):
+    """An array without its address. Strides count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: str
+
+
+class View(NamedTuple):
+    spec: Spec
+    address: int
+    writable: bool
+    array: Any  # Holds the memory.
+
+
+class Library(ABC):
+    """One array library on one device."""
+
+    device: str
+
+    @abstractmethod
+    def view(self, array: Any, argument: str) -> View: ...
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any: ...
+
+    @abstractmethod
+    def scalar(self, value: float) -> Any:
+        """An f32 on the device."""
+
+    @abstractmethod
+    def dense_copy(self, array: Any, shape: tuple[int, ...]) -> Any:
+        """A row-major copy of the array, broadcast to the shape."""
+
+    def stream(self) -> int:
+        return 0
+
+    def finish(self, outputs: list[Any]) -> None:  # noqa: B027
+        """Called once a launch that writes these arrays is queued."""
+
+
+class NumPy(Library):
+    """NumPy, which also stands in for any other library on the CPU."""
+
+    device = "cpu"
+
+    def view(self, array: Any, argument: str) -> View:
+        if not isinstance(array, np.ndarray):
+            array = _from_dlpack(array, argument)
+        if isinstance(array, np.ma.MaskedArray):
+            raise UnsupportedError(f"{argument} is a masked array; fill it first")
+        dtype, size = array.dtype, array.itemsize
+        if not dtype.isnative or not array.flags.aligned or size == 0:
+            raise UnsupportedError(f"{argument} is not aligned {dtype.name} in native byte order")
+        strides = tuple(stride // size for stride in array.strides)
+        spec = Spec(array.shape, strides, dtype.name)
+        return View(spec, array.ctypes.data, array.flags.writeable, array)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return np.empty(shape, _dtypes.numpy_dtype(dtype))
+
+    def scalar(self, value: float) -> Any:
+        return np.array(value, np.float32)
+
+    def dense_copy(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return np.broadcast_to(array, shape).copy()
+
+
+class _HostMemory:
+    def __init__(self, owner: object, interface: dict[str, object]) -> None:
+        self.owner = owner
+        self.__array_interface__ = interface
+
+
+def numpy_array_at(owner: object, address: int, spec: Spec, writable: bool = True) -> Any:
+    """An array over memory that `owner` holds."""
+    dtype = _dtypes.numpy_dtype(spec.dtype)
+    if math.prod(spec.shape) == 0:
+        return np.empty(spec.shape, dtype)
+    interface = {
+        "version": 3,
+        "shape": spec.shape,
+        "strides": tuple(stride * dtype.itemsize for stride in spec.strides),
+        "typestr": f"|V{dtype.itemsize}",
+        "data": (address, not writable),
+    }
+    return np.asarray(_HostMemory(owner, interface)).view(dtype)
+
+
+def _from_dlpack(array: Any, argument: str) -> Any:
+    """NumPy's own from_dlpack knows neither bf16 nor FP8."""
+    export = _dlpack.export(array, stream=None)
+    if export.dtype not in _dtypes.E8M0_BYTES:
+        _dtypes.short_name(export.dtype, argument)
+    spec = Spec(export.shape, export.strides, export.dtype)
+    return numpy_array_at(export.capsule, export.address, spec, export.writable)
+
+
+class DLPackGpu(Library):
+    """Any other library on a GPU, through DLPack and the functions of the array API standard."""
+
+    def __init__(self, array: Any, device: str) -> None:
+        self.device = device
+        self._example = array
+        self._module: Any = sys.modules[type(array).__module__.partition(".")[0]]
+        if hasattr(array, "__array_namespace__"):
+            self._module = array.__array_namespace__()
+        # Only CuPy tells which stream it is on.
+        current = getattr(getattr(self._module, "cuda", None), "get_current_stream", None)
+        self._stream: int | None = current(array.device.id).ptr if current else None
+
+    def view(self, array: Any, argument: str) -> View:
+        # DLPack's name for the default stream is 1 in CUDA, and 0 in HIP.
+        export = _dlpack.export(array, self.stream() or int(self.device.startswith("cuda")))
+        spec = Spec(export.shape, export.strides, export.dtype)
+        return View(spec, export.address, export.writable, array)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self._like("empty_like", shape=shape, dtype=_dtypes.numpy_dtype(dtype))
+
+    def scalar(self, value: float) -> Any:
+        return self._like("full_like", fill_value=value, shape=(), dtype=np.float32)
+
+    def dense_copy(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return self._module.broadcast_to(array, shape).copy()
+
+    def stream(self) -> int:
+        return self._stream or 0
+
+    def finish(self, outputs: list[Any]) -> None:
+        if self._stream is None:
+            _native.synchronize(self.device, 0)
+
+    def _like(self, function: str, **arguments: object) -> Any:
+        name = self._module.__name__
+        if not hasattr(self._module, function):
+            raise UnsupportedError(f"this call needs new memory, and {name} has no {function}()")
+        array = getattr(self._module, function)(self._example, **arguments)
+        if _dlpack.device_of(array) != self.device:
+            raise InvalidArgumentError(f"make {self.device} the current device of {name}")
+        return array
+
+
+_NUMPY = NumPy()
+
+
+def library_of(array: Any, argument: str) -> Library:
+    if isinstance(array, np.ndarray):
+        return _NUMPY
+    # A tensor implies that PyTorch is loaded, and nothing else may load it.
+    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
+        from gemmd._torch_library import library_for
+
+        return library_for(cast(Any, array).device)
+    if hasattr(array, "__dlpack__"):
+        device = _dlpack.device_of(array)
+        return _NUMPY if device == "cpu" else DLPackGpu(array, device)
+    if isinstance(array, list | tuple):
+        raise UnsupportedError(
+            f"{argument} is a {type(array).__name__}, and grouped GEMM is not supported; "
+            "pass one array"
+        )
+    raise InvalidArgumentError(
+        f"{argument} is of type {type(array).__name__}; pass a NumPy, PyTorch or DLPack array"
+    )

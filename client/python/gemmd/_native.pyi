@@ -1,0 +1,42 @@
+"""libgemmd on plain addresses. Problems and results are JSON, as gemmctl prints them."""
+
+from typing import TypeAlias
+
+# Opaque owners of C++ objects.
+class Connection: ...
+class Layout: ...
+class Plan: ...
+class SharedBuffer: ...
+
+# (layout, addresses, alpha, beta, constant_b). The addresses are in the order of _layout.ROLES;
+# those that are 0 or left off the end are not given.
+Call: TypeAlias = tuple[Layout, tuple[int, ...], float, float, bool]
+
+def connect(address: str, device: str, daemon_program: str, /) -> Connection: ...
+def device(connection: Connection, /) -> str: ...
+def refresh(connection: Connection, /) -> None: ...
+def tune(
+    connection: Connection, problem: str, only: str, exhaustive: bool, budget_s: float, /
+) -> str: ...
+def query(connection: Connection, problem: str, /) -> str: ...
+def layout(problem: str, distances: tuple[tuple[int, int, int], ...], /) -> Layout:
+    """A call without its addresses. Each operand has (pitch, batch stride, stride)."""
+
+def problem(call: Call, ladder: bool, /) -> str:
+    """Checks the call and returns its key, or that of its rung on the ladder of token counts."""
+
+def plan(
+    connection: Connection, call: Call, on_miss: str, stream: int, ladder: bool, /
+) -> tuple[Plan, int]:
+    """A plan that accepts the call, and the bytes of workspace that it needs for it."""
+
+def launch(
+    plan: Plan, call: Call, workspace: int, workspace_bytes: int, stream: int, /
+) -> None: ...
+def synchronize(device: str, stream: int, /) -> None: ...
+def allocate_shared(connection: Connection, size_bytes: int, /) -> tuple[SharedBuffer, int]:
+    """The buffer and its address."""
+
+def share_device_memory(connection: Connection, address: int, /) -> SharedBuffer: ...
+def run(connection: Connection, calls: tuple[Call, ...], on_miss: str, stream: int, /) -> str:
+    """An array with [match, config, note] for each call."""

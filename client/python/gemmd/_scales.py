@@ -1,0 +1,92 @@
+"""Finds the scale mode from the shapes of the scales."""
+
+import math
+
+from gemmd._dtypes import E8M0_BYTES
+from gemmd._errors import InvalidArgumentError
+from gemmd._grid import Grid, Shape, broadcasts, grid_of
+from gemmd._libraries import Spec
+
+_MX_BLOCK = 32
+_BLOCK = 128
+
+# cuBLASLt's MX layout, which producers of scales pad to: whole tiles of 128 lines by 4 blocks.
+_PADDED_LINES, _PADDED_BLOCKS = 128, 4
+
+
+def _ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def _shapes(mode: str, m: int, n: int, k: int) -> dict[str, tuple[int, int]]:
+    if mode == "tensor":
+        return {"scale_a": (1, 1), "scale_b": (1, 1)}
+    if mode == "row":
+        return {"scale_a": (m, 1), "scale_b": (1, n)}
+    if mode == "mx":
+        return {"scale_a": (m, _ceil_div(k, _MX_BLOCK)), "scale_b": (_ceil_div(k, _MX_BLOCK), n)}
+    blocks = _ceil_div(k, _BLOCK)
+    return {"scale_a": (m, blocks), "scale_b": (blocks, _ceil_div(n, _BLOCK))}
+
+
+def _without_padding(name: str, spec: Spec, matrix: tuple[int, int]) -> Spec | None:
+    if len(spec.shape) < 2:
+        return None
+    tile = (_PADDED_LINES, _PADDED_BLOCKS) if name == "scale_a" else (_PADDED_BLOCKS, _PADDED_LINES)
+    for size, needed, multiple in zip(spec.shape[-2:], matrix, tile, strict=True):
+        if size not in (needed, _ceil_div(needed, multiple) * multiple):
+            return None
+    return spec._replace(shape=spec.shape[:-2] + matrix)
+
+
+def _fit(name: str, spec: Spec, mode: str, lead: Shape, matrix: tuple[int, int]) -> Grid | None:
+    if (spec.dtype in E8M0_BYTES) != (mode == "mx"):
+        return None
+    # A vector might run along either axis.
+    if len(spec.shape) == 1 and spec.shape[0] != 1:
+        return None
+    exact = _without_padding(name, spec, matrix) if mode == "mx" else spec
+    if exact is None or not broadcasts(exact.shape, lead + matrix):
+        return None
+    return grid_of(exact, lead + matrix)
+
+
+def _fit_folded(spec: Spec, mode: str, lead: Shape, matrix: tuple[int, int]) -> Grid | None:
+    """A's scales as one matrix, whose rows run over A's leading axes as well."""
+    rows, columns = matrix
+    flat = _fit("scale_a", spec, mode, (), (math.prod(lead) * rows, columns))
+    if flat is None or mode == "tensor":
+        return None
+    inner = [math.prod(lead[axis + 1 :]) * rows * flat.row_stride for axis in range(len(lead))]
+    return flat._replace(lead=lead, lead_strides=tuple(inner), rows=rows)
+
+
+def place_scales(
+    scales: dict[str, Spec], lead: Shape, m: int, n: int, k: int
+) -> tuple[str, dict[str, Grid]]:
+    """The first mode that all of the scales fit, and each as a matrix of that mode's shape.
+
+    An f32 scale broadcasts, which is how a scalar goes with the other operand's row scales.
+    """
+    for name, spec in scales.items():
+        if spec.dtype not in ("float32", *E8M0_BYTES):
+            raise InvalidArgumentError(f"{name} is {spec.dtype}; use float32, or E8M0 bytes for mx")
+    if not scales:
+        return "none", {}
+    for mode in ("tensor", "row", "block", "mx"):
+        shapes = _shapes(mode, m, n, k)
+        grids = {}
+        for name, spec in scales.items():
+            # Padded scales may fit both ways, and their producers fold.
+            grid = _fit_folded(spec, mode, lead, shapes[name]) if name == "scale_a" else None
+            grid = grid or _fit(name, spec, mode, lead, shapes[name])
+            if grid is not None:
+                grids[name] = grid
+        if len(grids) == len(scales):
+            return mode, grids
+    given = " with ".join(f"{name} {s.dtype} {list(s.shape)}" for name, s in scales.items())
+    ways = "; ".join(
+        f"{dtype} {' and '.join(str(list(s)) for s in _shapes(mode, m, n, k).values())} for {mode}"
+        for mode, dtype in (("row", "float32"), ("block", "float32"), ("mx", "bytes"))
+    )
+    raise InvalidArgumentError(f"{given} fits no scale mode; use scalars; {ways}")

@@ -1,0 +1,144 @@
+"""A linear layer's forward GEMM at the least cost to the host, with no autograd.
+
+All that depends only on shapes, types and alignments is worked out once and kept as a route.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gemmd import _dtypes, _native
+from gemmd._connections import connection_for, on_refresh
+from gemmd._errors import Error, UnsupportedError
+from gemmd._layout import Copy, describe
+from gemmd._libraries import Spec
+from gemmd._matmul import WORKSPACE_ALIGNMENT_BYTES, observers
+from gemmd._torch_library import library_for, spec_of
+from gemmd.torch._fallback import report_fallback
+
+LAYER_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+# Routes are cheap to make again, since the connection keeps their plans.
+_MOST_ROUTES = 16384
+
+
+class _Route(NamedTuple):
+    layout: "_native.Layout"
+    plan: "_native.Plan"
+    out_shape: tuple[int, ...]
+    workspace_bytes: int
+    gpu: int | None
+
+
+# A refusal is kept too, so that a daemon that has gone is not sought at every call.
+_routes: dict[object, _Route | Error] = {}
+on_refresh.append(_routes.clear)
+
+
+def allows_tf32(x: Tensor) -> bool:
+    """Whether PyTorch itself would use TF32, which the user has then opted in to."""
+    if x.dtype is not torch.float32 or not x.is_cuda:
+        return False
+    settings = torch.backends.cuda.matmul
+    precision = getattr(settings, "fp32_precision", None)
+    return bool(settings.allow_tf32 if precision is None else precision == "tf32")
+
+
+def _check(x: Tensor, b: Tensor, bias: Tensor | None) -> None:
+    """Passes only what PyTorch would accept too, and with the same meaning."""
+    if x.dtype not in LAYER_DTYPES:
+        raise UnsupportedError(f"layers of type {_dtypes.name_of(x.dtype)} are not supported")
+    if any(t.dtype != x.dtype or t.device != x.device for t in (b, bias) if t is not None):
+        raise UnsupportedError("the input and the parameters differ in their type or device")
+    if b.dim() != 2 or x.shape[-1:] != b.shape[:1]:
+        raise UnsupportedError(f"an input {list(x.shape)} does not go with the weight")
+    if bias is not None and bias.shape != b.shape[1:]:
+        raise UnsupportedError(f"the bias is {list(bias.shape)}, and not one for each output")
+
+
+def _find_route(x: Tensor, b: Tensor, bias: Tensor | None, on_miss: str, stored: bool) -> _Route:
+    """`b` is the weight as [K,N]."""
+    _check(x, b, bias)
+    library = library_for(x.device)
+    m, (k, n), dtype = math.prod(x.shape[:-1]), b.shape, _dtypes.name_of(x.dtype)
+    specs = (Spec((m, k), (k, 1), dtype), spec_of(b), Spec((m, n), (n, 1), dtype))
+    layout = describe((*specs, None if bias is None else spec_of(bias)), "none", allows_tf32(x))
+    if isinstance(layout, Copy):
+        raise UnsupportedError("a parameter has no contiguous axis; make it contiguous")
+    # Any new tensor is as well aligned as a workspace needs to be, as far as a plan can tell.
+    out = WORKSPACE_ALIGNMENT_BYTES
+    addresses = (x.data_ptr(), b.data_ptr(), out, 0 if bias is None else bias.data_ptr())
+    call = (layout, addresses, 1.0, 0.0, stored)
+    connection = connection_for(library.device)
+    plan, size_bytes = _native.plan(connection, call, on_miss, library.stream(), True)
+    return _Route(
+        layout, plan, (*x.shape[:-1], n), size_bytes, x.device.index if x.is_cuda else None
+    )
+
+
+def _through_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, cause: Error) -> Tensor:
+    out = torch.nn.functional.linear(x, weight, bias)
+    report_fallback(cause)
+    return out.contiguous()
+
+
+def forward(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    on_miss: str,
+    transposed: bool = False,
+    stored: bool = False,
+    constant_b: bool = False,
+) -> Tensor:
+    """`torch.nn.functional.linear` on plain strided tensors.
+
+    Args:
+        transposed: The weight is [K,N].
+        stored: The weight is a parameter, so later calls may have `constant_b`. It chooses the
+            plan, which is then the same for the first call and the rest.
+    """
+    if not x.is_contiguous():
+        x = x.contiguous()
+    x_at, weight_at = x.data_ptr(), weight.data_ptr()
+    if bias is None:
+        bias_at, bias_key = 0, None
+    else:
+        bias_at = bias.data_ptr()
+        bias_key = (bias.shape, bias.stride(), bias.dtype, bias.device, bias_at & 15)
+    key = (
+        (x.shape, x.dtype, x.device, x_at & 15, allows_tf32(x)),
+        (weight.shape, weight.stride(), weight.dtype, weight.device, weight_at & 15),
+        (bias_key, on_miss, transposed, stored),
+    )
+    route = _routes.get(key)
+    if route is None:
+        if len(_routes) >= _MOST_ROUTES:
+            _routes.clear()
+        try:
+            route = _find_route(x, weight if transposed else weight.t(), bias, on_miss, stored)
+        except Error as error:
+            # Its traceback would keep the tensors.
+            route = type(error)(*error.args)
+        _routes[key] = route
+    if isinstance(route, Error):
+        return _through_pytorch(x, weight.t() if transposed else weight, bias, route)
+
+    layout, plan, out_shape, workspace_bytes, gpu = route
+    out = x.new_empty(*out_shape)  # PyTorch takes a microsecond longer to parse a tuple.
+    call = (layout, (x_at, weight_at, out.data_ptr(), bias_at), 1.0, 0.0, constant_b)
+    workspace_at = 0
+    if workspace_bytes:
+        workspace = x.new_empty(workspace_bytes + WORKSPACE_ALIGNMENT_BYTES, dtype=torch.uint8)
+        workspace_at = workspace.data_ptr()
+        workspace_at += -workspace_at % WORKSPACE_ALIGNMENT_BYTES
+    stream = 0 if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
+    try:
+        _native.launch(plan, call, workspace_at, workspace_bytes, stream)
+    except Error as error:
+        return _through_pytorch(x, weight.t() if transposed else weight, bias, error)
+    for observe in observers:
+        observe(call)
+    return out

@@ -1,0 +1,151 @@
+"""The custom ops, through which autograd, autocast and the compiler see gemmd."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from gemmd._call import bind
+from gemmd._connections import on_refresh
+from gemmd._errors import Error, UnsupportedError
+from gemmd._matmul import OnMiss, check_on_miss, launch
+from gemmd.torch import _eager
+from gemmd.torch._fallback import report_fallback
+
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+_refused_gradients: set[object] = set()
+on_refresh.append(_refused_gradients.clear)
+
+
+@torch.library.custom_op("gemmd::linear", mutates_args=())
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, on_miss: str) -> Tensor:
+    return _eager.forward(x, weight, bias, on_miss)
+
+
+@_linear.register_fake
+def _linear_shape(x: Tensor, weight: Tensor, bias: Tensor | None, on_miss: str) -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0]))
+
+
+@torch.library.custom_op("gemmd::weight_grad", mutates_args=())
+def _weight_grad(a: Tensor, b: Tensor, with_sums: bool, on_miss: str) -> tuple[Tensor, Tensor]:
+    """`a.T @ b`, and the sums of the columns of `a` or an empty tensor."""
+    a, b = a.contiguous(), b.contiguous()
+    out, sums = _weight_grad_shape(a, b, with_sums, on_miss)
+    key = (a.shape[1], b.shape[1], a.dtype, a.device, with_sums)
+    cause = None
+    if key not in _refused_gradients:
+        try:
+            bias_grad = sums if with_sums else None
+            call = bind(a.t(), b, out=out, bias_grad=bias_grad, fast_math=_eager.allows_tf32(a))
+            launch(call, on_miss, ladder=True)
+        except Error as error:
+            cause = error
+        else:
+            return out, sums
+    torch.mm(a.t(), b, out=out)
+    if with_sums:
+        torch.sum(a, 0, out=sums)
+    if cause is not None:
+        _refused_gradients.add(key)
+        report_fallback(cause)
+    return out, sums
+
+
+def _weight_grad_shape(
+    a: Tensor, b: Tensor, with_sums: bool, on_miss: str
+) -> tuple[Tensor, Tensor]:
+    return a.new_empty((a.shape[1], b.shape[1])), a.new_empty(a.shape[1] if with_sums else 0)
+
+
+_weight_grad.register_fake(_weight_grad_shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, _, ctx.on_miss = inputs
+    needs_dx, needs_dw = ctx.needs_input_grad[:2]
+    ctx.stored_transposed = weight.stride(0) == 1 and weight.stride(1) != 1
+    ctx.save_for_backward(x if needs_dw else None, weight if needs_dx else None)
+
+
+def _as_rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight = ctx.saved_tensors
+    needs_dx, needs_dw, needs_db, _ = ctx.needs_input_grad
+    dx = dw = db = None
+    if needs_dx:
+        dx = _linear(dy, weight.t(), None, ctx.on_miss) if _suits_op(dy) else dy @ weight
+    dy = _as_rows(dy)
+    if needs_dw and (torch.is_grad_enabled() or not _suits_op(dy)):
+        # The gradient may be differentiated in turn, which the fused op cannot be.
+        dw = dy.t() @ _as_rows(x)
+    elif needs_dw and ctx.stored_transposed:
+        # It comes out laid as the weight is, so that autograd need not copy it.
+        dw = _weight_grad(_as_rows(x), dy, False, ctx.on_miss)[0].t()
+    elif needs_dw:
+        dw, sums = _weight_grad(dy, _as_rows(x), needs_db, ctx.on_miss)
+        db = sums if needs_db else None
+    if needs_db and db is None:
+        db = dy.sum(0)
+    return dx, dw, db, None
+
+
+_linear.register_autograd(_backward, setup_context=_save)
+
+
+def _suits_op(tensor: Tensor) -> bool:
+    """For the backward pass, where a batched gradient is a wrapper with no memory of its own."""
+    return not torch._C._are_functorch_transforms_active() and not (
+        torch._C._functorch.is_legacy_batchedtensor(tensor)
+    )
+
+
+def _autocast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return tensor.to(dtype) if eligible else tensor
+
+
+def _obstacle(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
+    """What keeps a call from the op. The compiler traces this."""
+    for tensor in (x, weight) if bias is None else (x, weight, bias):
+        if type(tensor) not in PLAIN_TYPES:
+            return "tensor subclasses are not supported"
+        if tensor.layout != torch.strided or tensor.is_nested:
+            return "sparse and nested tensors are not supported"
+        if not tensor.is_floating_point():
+            return "complex and integer layers are not supported"
+        if tensor.device.type not in ("cpu", "cuda"):
+            return "only tensors on the CPU or a GPU are supported"
+    if weight.dim() != 2 or (bias is not None and bias.dim() != 1):
+        return "the weight must be a matrix, and the bias a vector"
+    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        return "forward-mode gradients and torch.func are not supported"
+    return None
+
+
+def linear(
+    input: Tensor, weight: Tensor, bias: Tensor | None = None, *, on_miss: OnMiss = "tune"
+) -> Tensor:
+    """`torch.nn.functional.linear` through gemmd, in the forward and the backward pass.
+
+    Token counts share the plans of the next power of two. What gemmd cannot do is left to PyTorch,
+    with a `FallbackWarning`.
+    """
+    check_on_miss(on_miss)
+    if (obstacle := _obstacle(input, weight, bias)) is not None:
+        out = torch.nn.functional.linear(input, weight, bias)
+        if not torch.compiler.is_compiling():
+            report_fallback(UnsupportedError(obstacle))
+        return out
+    if torch.is_autocast_enabled(input.device.type):
+        dtype = torch.get_autocast_dtype(input.device.type)
+        input, weight = _autocast(input, dtype), _autocast(weight, dtype)
+        bias = None if bias is None else _autocast(bias, dtype)
+    result: Tensor = _linear(input, weight, bias, on_miss)
+    return result
