@@ -1,2 +1,47 @@
-add_library(gemmd_cuda STATIC absent.cc)
-target_link_libraries(gemmd_cuda PUBLIC gemmd_types)
+# Only the toolkit's headers are needed: its libraries and the driver are loaded at run time.
+if(GEMMD_CUDA)
+  find_path(GEMMD_CUDA_INCLUDE_DIR cublasLt.h
+    HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+endif()
+if(GEMMD_CUDA AND EXISTS "${GEMMD_CUDA_INCLUDE_DIR}/nvrtc.h")
+  file(STRINGS "${GEMMD_CUDA_INCLUDE_DIR}/cuda.h" cuda_version REGEX "#define CUDA_VERSION")
+  string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
+endif()
+
+if(NOT cuda_version GREATER_EQUAL 12090)
+  message(NOTICE "Building without the CUDA backend, which needs the headers of CUDA 12.9 or "
+                 "later. If they are installed, set CUDA_HOME.")
+  set(GEMMD_HAS_CUDA OFF CACHE INTERNAL "")
+  add_library(gemmd_cuda STATIC absent.cc)
+  target_link_libraries(gemmd_cuda PUBLIC gemmd_types)
+  return()
+endif()
+
+set(GEMMD_HAS_CUDA ON CACHE INTERNAL "")
+add_library(gemmd_cuda STATIC
+  backend.cc
+  catalog.cc
+  checks.cc
+  code_cache.cc
+  context.cc
+  cublaslt.cc
+  cublaslt_call.cc
+  driver.cc
+  hardware.cc
+  hopper.cc
+  hopper_config.cc
+  hopper_model.cc
+  hopper_space.cc
+  kernel_source.cc
+  launcher.cc
+  library.cc
+  memory.cc
+  nvrtc.cc
+  portable.cc
+  repack.cc
+  replay.cc
+  tiled.cc)
+file(GLOB device_files CONFIGURE_DEPENDS device/*)
+gemmd_embed(gemmd_cuda cuda_device_files ${device_files})
+target_include_directories(gemmd_cuda SYSTEM PUBLIC "${GEMMD_CUDA_INCLUDE_DIR}")
+target_link_libraries(gemmd_cuda PUBLIC gemmd_types PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,199 @@
+#include "kernels/cuda/checks.h"
+
+#include <cmath>
+
+#include "kernels/cuda/memory.h"
+#include "kernels/cuda/step.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::cuda {
+namespace {
+
+constexpr std::array kOutputRoles = {Role::kOut, Role::kPreActivation, Role::kBiasGrad,
+                                     Role::kAmax};
+
+// For a kernel whose threads stride over `count` items.
+Launch striding(CUfunction function, uint64_t count) {
+  constexpr int64_t kMostBlocks = 4096;
+  return {
+      .function = function,
+      .blocks = std::min(ceil_div(static_cast<int64_t>(count), device::kCheckThreads), kMostBlocks),
+      .threads = device::kCheckThreads};
+}
+
+device::Type device_type(DType dtype) { return static_cast<device::Type>(dtype); }
+
+DType output_dtype(const Problem& p, Role role) {
+  switch (role) {
+    case Role::kOut:
+      return p.out_dtype;
+    case Role::kPreActivation:
+      return p.pre_activation_dtype.value_or(DType::kF32);
+    case Role::kBiasGrad:
+      return p.bias_grad_dtype.value_or(DType::kF32);
+    default:
+      return DType::kF32;
+  }
+}
+
+int64_t exact_bytes(const Problem& problem, Role role) {
+  const Extent extent = extent_of(problem, role);
+  return round_up(extent.batch * extent.rows * extent.columns * 4, sizeof(device::Squares));
+}
+
+// A summary, and the squares of every row and column of any one output.
+int64_t totals_bytes(const Problem& p) {
+  const int64_t lines = std::max<int64_t>(p.batch, 1) * (p.m + p.n + 2);
+  return static_cast<int64_t>(sizeof(device::Summary) + lines * sizeof(device::Squares));
+}
+
+double relative(double error_squares, double reference_squares) {
+  return error_squares == 0 ? 0 : std::sqrt(error_squares / reference_squares);
+}
+
+}  // namespace
+
+class Checks::GpuReference : public Reference {
+ public:
+  GpuReference(const Checks& checks, const Gemm& gemm)
+      : checks_(checks),
+        gemm_(gemm),
+        memory_(allocate_on(checks.context_, reference_bytes(gemm.problem))) {
+    const Problem& p = gemm.problem;
+    const device::ReferenceArguments arguments = {
+        .gemm = arguments_of(gemm),
+        .a_type = device_type(p.a_dtype),
+        .b_type = device_type(p.b_dtype),
+        .out_type = device_type(p.out_dtype),
+        .bias_type = device_type(p.bias_dtype.value_or(DType::kF32)),
+        .a_is_k_major = p.a_is_k_major(),
+        .b_is_k_major = p.b_is_k_major(),
+        .scale = static_cast<device::ScaleMode>(p.scale),
+        .activation = static_cast<device::ActivationKind>(p.activation),
+        .out = exact(Role::kOut),
+        .pre_activation = exact(Role::kPreActivation),
+        .bias_grad = exact(Role::kBiasGrad),
+        .amax = reinterpret_cast<unsigned*>(exact(Role::kAmax))};
+    checks.clear(arguments.amax, exact_bytes(p, Role::kAmax));
+    const auto tiles_m = static_cast<int>(ceil_div(p.m, device::kReferenceTile));
+    const auto tiles_n = std::max(1, static_cast<int>(ceil_div(p.n, device::kReferenceTile)));
+    const Launch launch = {.function = checks.reference_,
+                           .blocks = p.batch * tiles_m * tiles_n,
+                           .threads = device::kCheckThreads};
+    checks.context_.launch(launch, checks.stream_, arguments, tiles_m, tiles_n);
+  }
+
+  std::vector<Deviation> compare() override {
+    const Context::Scope scope(checks_.context_);
+    check(driver().cuStreamSynchronize(checks_.stream_), "finish the GEMM");
+    std::vector<Deviation> deviations;
+    for (const Role role : kOutputRoles) {
+      if (exact(role) != nullptr) {
+        const device::Summary summary = summarize(role);
+        deviations.push_back({role, relative(summary.all.error, summary.all.reference),
+                              relative(summary.rounding_squares, summary.all.reference),
+                              std::sqrt(summary.worst_line_ratio)});
+      }
+    }
+    return deviations;
+  }
+
+ private:
+  // The unrounded outputs follow the totals. Null for an empty one.
+  float* exact(Role role) const {
+    std::byte* address = memory_->data() + totals_bytes(gemm_.problem);
+    for (const auto* before = kOutputRoles.begin(); *before != role; ++before) {
+      address += exact_bytes(gemm_.problem, *before);
+    }
+    return exact_bytes(gemm_.problem, role) == 0 ? nullptr : reinterpret_cast<float*>(address);
+  }
+
+  device::Summary summarize(Role role) const {
+    const Extent extent = extent_of(gemm_.problem, role);
+    auto* summary = reinterpret_cast<device::Summary*>(memory_->data());
+    auto* lines = reinterpret_cast<device::Squares*>(summary + 1);
+    const device::CompareArguments arguments = {
+        .got = view_of(gemm_[role]),
+        .want = exact(role),
+        .type = device_type(output_dtype(gemm_.problem, role)),
+        .rows = static_cast<int>(extent.rows),
+        .columns = static_cast<int>(extent.columns),
+        .batch = static_cast<int>(extent.batch),
+        .row_squares = lines,
+        .column_squares = lines + extent.batch * extent.rows,
+        .summary = summary};
+    const auto tiles_m = static_cast<int>(ceil_div(extent.rows, device::kCompareTile));
+    const auto tiles_n = static_cast<int>(ceil_div(extent.columns, device::kCompareTile));
+    const Launch compare = {
+        .function = checks_.compare_,
+        .blocks = ceil_div(extent.batch * tiles_m * tiles_n, device::kCheckThreads / 32),
+        .threads = device::kCheckThreads};
+    checks_.clear(summary, totals_bytes(gemm_.problem));
+    checks_.context_.launch(compare, checks_.stream_, arguments, tiles_m, tiles_n);
+    checks_.context_.launch(
+        striding(checks_.summarize_, extent.batch * (extent.rows + extent.columns)),
+        checks_.stream_, arguments);
+    device::Summary result = {};
+    checks_.fetch(&result, summary, sizeof result);
+    return result;
+  }
+
+  const Checks& checks_;
+  Gemm gemm_;
+  std::unique_ptr<Memory> memory_;
+};
+
+Checks::Checks(Context& context, const std::string& code, Stream stream)
+    : context_(context),
+      stream_(static_cast<CUstream>(stream)),
+      fill_normal_(context.function(code, "gemmd_fill_normal")),
+      count_other_bytes_(context.function(code, "gemmd_count_other_bytes")),
+      reference_(context.function(code, "gemmd_reference")),
+      compare_(context.function(code, "gemmd_compare")),
+      summarize_(context.function(code, "gemmd_summarize")),
+      counter_(allocate_on(context, sizeof(uint64_t))) {}
+
+void Checks::fill_normal(void* to, DType dtype, uint64_t count, uint64_t seed) const {
+  context_.launch(striding(fill_normal_, count), stream_, to, device_type(dtype), count, seed);
+}
+
+uint64_t Checks::count_other_bytes(const void* first, uint8_t byte, uint64_t rows,
+                                   uint64_t row_bytes, uint64_t pitch_bytes) const {
+  uint64_t count = 0;
+  clear(counter_->data(), sizeof count);
+  context_.launch(striding(count_other_bytes_, rows * row_bytes), stream_, first, unsigned{byte},
+                  rows, row_bytes, pitch_bytes, counter_->data());
+  fetch(&count, counter_->data(), sizeof count);
+  return count;
+}
+
+void Checks::ping() const {
+  fill_normal(counter_->data(), DType::kF32, 1, 0);
+  check(driver().cuStreamSynchronize(stream_), "finish a kernel");
+}
+
+std::unique_ptr<Reference> Checks::reference(const Gemm& gemm) const {
+  return std::make_unique<GpuReference>(*this, gemm);
+}
+
+uint64_t Checks::reference_bytes(const Problem& problem) {
+  int64_t bytes = totals_bytes(problem);
+  for (const Role role : kOutputRoles) {
+    bytes += exact_bytes(problem, role);
+  }
+  return bytes;
+}
+
+void Checks::clear(void* to, uint64_t size_bytes) const {
+  if (size_bytes > 0) {
+    check(driver().cuMemsetD8Async(device_address(to), 0, size_bytes, stream_), "clear memory");
+  }
+}
+
+void Checks::fetch(void* to, const void* from, uint64_t size_bytes) const {
+  check(driver().cuMemcpyAsync(device_address(to), device_address(from), size_bytes, stream_),
+        "read a check's result");
+  check(driver().cuStreamSynchronize(stream_), "finish a check");
+}
+
+}  // namespace gemmd::cuda

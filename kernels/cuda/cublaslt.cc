@@ -1,0 +1,276 @@
+// cuBLASLt's algorithms as a family, alone or after our repacks, and the step that runs them.
+
+#include <limits>
+
+#include "kernels/cuda/cublaslt_call.h"
+#include "kernels/cuda/repack.h"
+#include "kernels/cuda/settings_table.h"
+#include "kernels/cuda/step.h"
+#include "kernels/formats.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::cuda {
+namespace {
+
+constexpr int kLtWorkspaceBytes = 32 << 20;  // What NVIDIA advises for Hopper.
+constexpr int kLtAlgorithms = 8;
+constexpr int kLtShortlisted = 4;
+constexpr int kAnyNumber = std::numeric_limits<int>::max();
+
+struct LtConfig : LtAlgorithm {
+  int repack = 0;
+};
+
+const SettingsTable<LtConfig> kLtTable("cublaslt",
+                                       {{"repack", &LtConfig::repack, 0, 1},
+                                        {"chosen", &LtConfig::chosen, 0, 1},
+                                        {"id", &LtConfig::id, 0, kAnyNumber},
+                                        {"tile", &LtConfig::tile, 0, kAnyNumber},
+                                        {"stages", &LtConfig::stages, 0, kAnyNumber},
+                                        {"split_k", &LtConfig::split_k, -kAnyNumber, kAnyNumber},
+                                        {"reduction", &LtConfig::reduction, 0, 2},
+                                        {"swizzle", &LtConfig::swizzle, 0, kAnyNumber},
+                                        {"option", &LtConfig::option, 0, kAnyNumber},
+                                        {"inner_shape", &LtConfig::inner_shape, 0, 0xFFFF},
+                                        {"cluster", &LtConfig::cluster, 0, 0xFFFF}});
+
+LtConfig read_lt(const Config& config) {
+  return config.settings.empty() ? LtConfig{} : kLtTable.read(config);
+}
+
+bool is_aligned(const Problem& p) {
+  return std::min({p.a_alignment, p.b_alignment, p.out_alignment}) == kMaxAlignmentBytes;
+}
+
+Lowering lower_for_lt(const Problem& problem, bool repack) {
+  return repack ? lower(problem, Diet::kVendor) : Lowering{{}, problem};
+}
+
+const char* lt_fp8_refusal(const DeviceInfo& device, const Problem& p) {
+  if (device.arch == "sm_80" || device.arch == "sm_86" || device.arch == "sm_87") {
+    return "this GPU has no FP8 arithmetic";
+  }
+  if (p.layout != Layout::kTN || (p.a_dtype == DType::kE5M2 && p.b_dtype == DType::kE5M2)) {
+    return "cuBLASLt takes FP8 only in layout TN, and not e5m2 on both sides";
+  }
+  if (!is_aligned(p) || p.k % 16 != 0 || p.n * size_bytes(p.out_dtype) % 16 != 0) {
+    return "cuBLASLt takes FP8 only in rows that are multiples of 16 bytes, and so aligned";
+  }
+  if (p.scale == Scale::kMx || p.scale == Scale::kBlock ||
+      (p.scale != Scale::kNone && p.batch > 1)) {
+    return "cuBLASLt needs these scales in a layout of its own";
+  }
+  return is_fp8(p.out_dtype) && p.accumulate ? "cuBLASLt cannot accumulate into FP8" : nullptr;
+}
+
+// What can be told without a context; the library may still have no algorithm. `problem` is what
+// the caller asked for, and `p` what the repacks leave.
+const char* lt_refusal(const DeviceInfo& device, const Problem& problem, const Lowering& lowering) {
+  const Problem& p = lowering.problem;
+  if (p.flops() == 0) {
+    return "cuBLASLt is not asked for empty problems";
+  }
+  if (p.activation != Activation::kNone || p.pre_activation || p.amax) {
+    return "cuBLASLt's activations and amax treat NaN and infinity otherwise than gemmd's";
+  }
+  if (p.has_bias_grad() && (p.has_bias() || p.a_is_k_major() || p.bias_grad_dtype != p.out_dtype)) {
+    return "cuBLASLt's bias gradient comes alone, in the output's type, from an A stored [K,M]";
+  }
+  if (is_fnuz(p.b_dtype) || is_fnuz(p.out_dtype) ||
+      size_bytes(p.a_dtype) != size_bytes(p.b_dtype)) {
+    return "cuBLASLt has no fnuz types, and no 16-bit A with an FP8 B";
+  }
+  if (is_fp8(p.a_dtype)) {
+    return lt_fp8_refusal(device, p);
+  }
+  const bool mx_is_applied = p.scale == Scale::kMx && !lowering.repacks.empty() &&
+                             lowering.planes == 1 && problem.a_dtype != DType::kF32;
+  if (p.scale != Scale::kNone && !mx_is_applied) {
+    return "cuBLASLt scales only FP8 operands";
+  }
+  if ((p.out_dtype != p.a_dtype && p.out_dtype != DType::kF32) ||
+      p.bias_dtype.value_or(p.out_dtype) != p.out_dtype) {
+    return "cuBLASLt's output has the inputs' type or f32, and its bias the output's";
+  }
+  return nullptr;
+}
+
+// A call with the problem's alignments, for questions to the library.
+Gemm typical_call(const Problem& problem) {
+  Gemm gemm = {.problem = problem};
+  for (const Role role : kRoles) {
+    const Extent extent = extent_of(problem, role);
+    gemm[role] = {as_pointer(kWorkspaceAlignmentBytes), extent.columns, 0};
+  }
+  const auto pad = [&](Role role, int alignment) {
+    const Extent extent = extent_of(problem, role);
+    gemm[role].pitch = round_up(extent.columns, alignment / extent.element_bytes);
+    gemm[role].batch_stride = gemm[role].pitch * extent.rows;
+  };
+  pad(Role::kA, problem.a_alignment);
+  pad(Role::kB, problem.b_alignment);
+  pad(Role::kOut, problem.out_alignment);
+  gemm.bias_grad.batch_stride = problem.m;
+  return gemm;
+}
+
+class LtFamily : public Family {
+ public:
+  explicit LtFamily(DeviceInfo device) : device_(std::move(device)) {}
+
+  std::string name() const override { return "cublaslt"; }
+  std::string fingerprint() const override { return cublaslt_version(); }
+
+  void check(const Problem& problem, const Config& config) const override {
+    const Lowering lowering = lower_for_lt(problem, read_lt(config).repack);
+    if (const char* reason = lt_refusal(device_, problem, lowering)) {
+      fail(ErrorCode::kUnsupported, "{}", reason);
+    }
+  }
+
+  // Unverified, it is offered only where it is known to round once and to be quick.
+  std::optional<Candidate> guess(const Problem& problem) const override {
+    const Problem& p = problem;
+    const bool plain =
+        !p.accumulate && !p.has_bias_grad() && p.a_dtype != DType::kF32 && is_aligned(p);
+    if (!plain || lt_refusal(device_, p, lower_for_lt(p, false)) != nullptr) {
+      return std::nullopt;
+    }
+    return Candidate{{name()}, estimate_us(p)};
+  }
+
+  std::vector<Candidate> candidates(const Problem& problem) const override {
+    std::vector<Candidate> list;
+    for (const bool repack : {false, true}) {
+      const Lowering lowering = lower_for_lt(problem, repack);
+      if ((repack && lowering.repacks.empty()) || lt_refusal(device_, problem, lowering)) {
+        continue;
+      }
+      const Gemm gemm = typical_call(lowering.problem);
+      // An unaligned call always runs the default, which is slow and needed only as the baseline.
+      const int count = is_aligned(lowering.problem) ? kLtAlgorithms : 1;
+      const auto results = LtCall(context(), gemm).heuristics(count, kLtWorkspaceBytes);
+      for (int i = 0; i < std::ssize(results); ++i) {
+        const LtConfig config = {i == 0 ? LtAlgorithm{} : LtCall::describe(results[i].algo),
+                                 repack};
+        list.push_back({i == 0 && !repack ? Config{name()} : kLtTable.write(config),
+                        lowering.estimate_us + estimate_us(lowering.problem) * (1 + 0.02 * i),
+                        i < kLtShortlisted});
+      }
+    }
+    return list;
+  }
+
+  std::vector<Recipe> recipes(const Problem& problem, const Config& config) const override {
+    const LtConfig values = read_lt(config);
+    const Lowering lowering = lower_for_lt(problem, values.repack);
+    const Gemm gemm = typical_call(lowering.problem);
+    LtCall call(context(), gemm);
+    std::optional<cublasLtMatmulHeuristicResult_t> result;
+    if (values.chosen) {
+      result = call.restore(values);
+    } else if (const auto results = call.heuristics(1, kLtWorkspaceBytes); !results.empty()) {
+      result = results.front();
+    }
+    if (!result || result->workspaceSize > kLtWorkspaceBytes) {
+      fail(ErrorCode::kUnsupported, "cuBLASLt has no such algorithm for the problem");
+    }
+    Step step = {.rule = kLtTable.write(values), .library_version = cublaslt_version()};
+    step.rule.settings["workspace_bytes"] = static_cast<int64_t>(result->workspaceSize);
+    std::vector<Recipe> list = repack_recipes(problem, lowering);
+    list.push_back({.step = step, .workspace_bytes = result->workspaceSize});
+    return list;
+  }
+
+ private:
+  const Context& context() const { return Context::of(device_.ordinal); }
+
+  // Nothing is known of the vendor's kernels but that they come near the hardware's limits.
+  double estimate_us(const Problem& problem) const { return 4 + 1.3 * floor_us(device_, problem); }
+
+  DeviceInfo device_;
+};
+
+bool is_vector_aligned(const Operand& operand, int element_bytes) {
+  return (device_address(operand.data) | operand.batch_stride * element_bytes) % 16 == 0;
+}
+
+class LtStep : public LoadedStep {
+ public:
+  LtStep(const Context& context, const Step& step)
+      : context_(context), workspace_bytes_(step.rule.at("workspace_bytes")) {
+    Config rule = step.rule;
+    rule.settings.erase("workspace_bytes");
+    // An algorithm means nothing to another version.
+    if (step.library_version == cublaslt_version()) {
+      algorithm_ = kLtTable.read(rule);
+    }
+  }
+
+  size_t workspace_bytes(const Problem& /*problem*/) const override { return workspace_bytes_; }
+
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    const Problem& p = gemm.problem;
+    if (p.flops() == 0) {
+      return "cuBLASLt is not asked for empty problems";
+    }
+    if (gemm.scale_out.data != nullptr && !is_fp8(p.out_dtype)) {
+      return "cuBLASLt takes scale_out only for an FP8 output";
+    }
+    const Role vector = p.has_bias() ? Role::kBias : Role::kBiasGrad;
+    if (!is_vector_aligned(gemm[vector], extent_of(p, vector).element_bytes)) {
+      return fmt::format("cuBLASLt needs {} to be aligned to 16 bytes", name_of(vector));
+    }
+    for (const Operand& scale : {gemm.scale_a, gemm.scale_b}) {
+      if (p.scale == Scale::kRow &&
+          (!scale.data || scale.pitch != 1 || !is_vector_aligned(scale, 4))) {
+        return "cuBLASLt needs row scales for both operands, dense and aligned to 16 bytes";
+      }
+    }
+    LtCall call(context_, gemm);
+    return choose(call, p) ? std::nullopt : std::optional("cuBLASLt has no algorithm for the call");
+  }
+
+  void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
+    LtCall call(context_, gemm);
+    const auto algorithm = choose(call, gemm.problem);
+    if (!algorithm) {
+      fail(ErrorCode::kUnsupported, "cuBLASLt has no algorithm for the call");
+    }
+    call.run(*algorithm, {workspace, workspace_bytes_}, stream);
+  }
+
+ private:
+  // The library's check of an algorithm does not see alignment, so only aligned calls keep theirs.
+  std::optional<cublasLtMatmulAlgo_t> choose(LtCall& call, const Problem& p) const {
+    if (algorithm_.chosen && is_aligned(p)) {
+      const auto kept = call.restore(algorithm_);
+      if (kept && kept->workspaceSize <= workspace_bytes_) {
+        return kept->algo;
+      }
+    }
+    const auto results = call.heuristics(1, workspace_bytes_);
+    return results.empty() ? std::nullopt : std::optional(results.front().algo);
+  }
+
+  const Context& context_;
+  size_t workspace_bytes_;
+  LtConfig algorithm_;
+};
+
+}  // namespace
+
+std::unique_ptr<Family> cublaslt_family(const DeviceInfo& device) {
+  try {
+    cublaslt_version();
+  } catch (const Error&) {
+    return nullptr;
+  }
+  return std::make_unique<LtFamily>(device);
+}
+
+std::unique_ptr<LoadedStep> load_cublaslt(Context& context, const Step& step) {
+  return std::make_unique<LtStep>(context, step);
+}
+
+}  // namespace gemmd::cuda

@@ -1,0 +1,137 @@
+#pragma once
+
+// What happens to a finished sum, for every kernel family: the contract, in its order.
+
+#include "formats.cuh"
+#include "settings.h"
+
+namespace gemmd::device {
+
+constexpr int kOutBytes = bytes_of(kOutType);
+
+DEVICE float activate(float v) {
+  if constexpr (kActivation == kRelu) {
+    return v < 0 ? 0 : v;  // Keeps NaN.
+  } else if constexpr (kActivation == kGelu) {
+    return 0.5F * v * erfcf(-0.70710678F * v);
+  } else if constexpr (kActivation == kGeluTanh) {
+    // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel.
+    return __fdividef(v, 1 + __expf(-1.59576912F * v * (1 + 0.044715F * v * v)));
+  } else {
+    return v;
+  }
+}
+
+// One thread's epilogue for one matrix of the batch. Elements outside the output may pass through
+// it, and leave no trace.
+class Epilogue {
+ public:
+  DEVICE Epilogue(const GemmArguments& gemm, int batch)
+      : gemm_(gemm),
+        batch_(batch),
+        factor_(gemm.alpha),
+        scale_out_(gemm.scale_out ? *gemm.scale_out : 1) {
+    if constexpr (kScale == kTensorScale) {
+      factor_ *= scale_at(gemm.scale_a, batch, 0, 0) * scale_at(gemm.scale_b, batch, 0, 0);
+    }
+  }
+
+  DEVICE bool covers(int m, int n) const { return m < gemm_.m && n < gemm_.n; }
+
+  DEVICE char* out_address(int m, int n) const {
+    return gemm_.out.data + index_in(gemm_.out, batch_, m, n) * kOutBytes;
+  }
+
+  // Starts fetching what finish() will read for this row and column.
+  DEVICE void prefetch(int m, int n) const {
+    if (kHasBias && n < gemm_.n) {
+      prefetch_element(gemm_.bias, 0, n, bytes_of(kBiasType));
+    }
+    if (kScale == kRowScale && m < gemm_.m && gemm_.scale_a.data) {
+      prefetch_element(gemm_.scale_a, m, 0, 4);
+    }
+    if (kScale == kRowScale && n < gemm_.n && gemm_.scale_b.data) {
+      prefetch_element(gemm_.scale_b, n, 0, 4);
+    }
+  }
+
+  // What a row or a column contributes. Callers fetch these, and C, ahead of the arithmetic.
+  struct Line {
+    float factor;
+    float bias;
+  };
+
+  DEVICE Line row(int m) const {
+    const bool scaled = kScale == kRowScale && m < gemm_.m;
+    return {scaled ? factor_ * scale_at(gemm_.scale_a, batch_, m, 0) : factor_, 0};
+  }
+
+  DEVICE Line column(int n) const {
+    Line line = {1, 0};
+    if (kScale == kRowScale && n < gemm_.n) {
+      line.factor = scale_at(gemm_.scale_b, batch_, n, 0);
+    }
+    if (kHasBias && n < gemm_.n) {
+      line.bias = load(kBiasType, gemm_.bias.data, index_in(gemm_.bias, batch_, 0, n));
+    }
+    return line;
+  }
+
+  DEVICE float earlier(int m, int n) const {
+    return kAccumulate && covers(m, n) ? load(kOutType, out_address(m, n), 0) : 0;
+  }
+
+  // Returns the value to round and store.
+  DEVICE float finish(float sum, Line row, Line column, float earlier, int m, int n) {
+    float v = sum * (row.factor * column.factor);
+    if constexpr (kHasBias) {
+      v += column.bias;
+    }
+    if constexpr (kAccumulate) {
+      v += gemm_.beta * earlier;
+    }
+    if (kHasPreActivation && covers(m, n)) {
+      const View& view = gemm_.pre_activation;
+      store(kPreActivationType, view.data, index_in(view, batch_, m, n), v);
+    }
+    v = activate(v);
+    if (kHasAmax && covers(m, n)) {
+      amax_bits_ = max(amax_bits_, __float_as_uint(v) & 0x7FFFFFFF);  // NaN sorts above infinity.
+    }
+    return v * scale_out_;
+  }
+
+  DEVICE void store_bias_grad(float row_sum, int m) const {
+    if (m >= gemm_.m) {
+      return;
+    }
+    if constexpr (kScale == kTensorScale || kScale == kRowScale) {
+      row_sum *= scale_at(gemm_.scale_a, batch_, kScale == kRowScale ? m : 0, 0);
+    }
+    store(kBiasGradType, gemm_.bias_grad.data, index_in(gemm_.bias_grad, batch_, 0, m), row_sum);
+  }
+
+  // Whole warps call this last. The launcher has cleared amax.
+  DEVICE void publish_amax() const {
+    if constexpr (kHasAmax) {
+      const u32 bits = __reduce_max_sync(0xFFFFFFFF, amax_bits_);
+      if (threadIdx.x % 32 == 0) {
+        atomicMax(gemm_.amax, bits);
+      }
+    }
+  }
+
+ private:
+  DEVICE void prefetch_element(const View& view, int row, int column, int bytes) const {
+    asm volatile(
+        "prefetch.global.L1 [%0];" ::"l"(view.data + index_in(view, batch_, row, column) * bytes));
+  }
+
+  const GemmArguments& gemm_;
+  int batch_;
+  float factor_;
+  float scale_out_;
+  u32 amax_bits_ = 0;
+};
+
+}  // namespace gemmd::device

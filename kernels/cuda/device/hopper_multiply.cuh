@@ -1,0 +1,190 @@
+#pragma once
+
+// The Hopper kernel's main loop, as one consumer warpgroup runs it.
+
+#include "hopper_scaling.cuh"
+
+namespace gemmd::device {
+
+constexpr int kBands = kTileP / 64 / kConsumers;  // Bands of 64 rows for each warpgroup.
+constexpr int kSumsInBand = kTileQ / 2;           // For each thread.
+constexpr int kStepDepth = 32 / bytes_of(kQType);
+
+struct Sums {
+  float products[kBands][kSumsInBand];
+  float rows[kBands][4];  // For the bias gradient: A times a tile of ones.
+};
+
+class Multiplier {
+ public:
+  DEVICE Multiplier(const GemmArguments& gemm, const Place& place, const char* shared, int stages,
+                    int warp)
+      : gemm_(gemm),
+        place_(place),
+        shared_(shared),
+        ring_(shared_address(shared), stages),
+        warp_(warp),
+        feeds_us_((place.same_p | place.same_q) >> threadIdx.x % 32 & 1) {}
+
+  // The first of this warp's 16 rows in a band, within the tile.
+  DEVICE int warp_row(int band) const { return band_row(band) + warp_ % 4 * 16; }
+
+  template <bool kSumRows>
+  DEVICE void multiply(Sums& sums, Tile tile) {
+    if constexpr (kPromote || kWiden) {
+      multiply_stage_by_stage<kSumRows>(sums, tile);
+    } else {
+      multiply_back_to_back<kSumRows>(sums);
+    }
+  }
+
+ private:
+  DEVICE int band_row(int band) const { return (warp_ / 4 * kBands + band) * 64; }
+
+  // Lane i tells block i, if that block writes to our stages.
+  DEVICE void release(Barrier empty) const {
+    if (feeds_us_) {
+      empty.arrive_in_block(threadIdx.x % 32);
+    }
+  }
+
+  // Queues one band's share of the current stage.
+  template <bool kSumRows>
+  DEVICE void issue(float (&products)[kSumsInBand], float (&rows)[4], int band, bool add) const {
+    const u64 p = describe(ring_.address() + band_row(band) * kRowBytes, kPIsKMajor);
+    const u64 q = describe(ring_.address(), kQIsKMajor);
+    const u64 ones = describe(shared_address(shared_) + kOnesOffset, true);
+#pragma unroll
+    for (int product = 0; product < kProducts; ++product) {
+      const PlanePair planes = planes_of(product);
+#pragma unroll
+      for (int k = 0; k < kTileK; k += kStepDepth) {
+        const u64 p_step = advanced(p, PartP::offset(planes.p, k));
+        const u64 q_step = advanced(q, PartQ::offset(planes.q, k));
+        wgmma<kPIsKMajor, kQIsKMajor>(products, p_step, q_step, add || product > 0 || k > 0);
+        if (kSumRows && planes.q == 0) {
+          wgmma_narrow<kPIsKMajor>(rows, p_step, ones, add || planes.p < kPlanes - 1 || k > 0);
+        }
+      }
+    }
+  }
+
+  // The same for weights that must be widened first. They stay in registers until it has ended.
+  template <int kCount>
+  DEVICE void run_widened(float (&products)[kCount], int band, const MxScales& scales,
+                          bool add) const {
+    const u64 q = describe(ring_.address(), kQIsKMajor);
+#pragma unroll
+    for (int k = 0; k < kTileK; k += 128) {
+      u32 fragments[8][4];
+      widen_slab(fragments, shared_ + ring_.offset(), warp_row(band), k, scales);
+      pin(products);
+      wgmma_begin();
+#pragma unroll
+      for (int step = 0; step < 8; ++step) {
+        const u64 q_step = advanced(q, PartQ::offset(0, k + step * 16));
+        wgmma<kQIsKMajor>(products, fragments[step], q_step, add || k > 0 || step > 0);
+      }
+      wgmma_commit();
+      wgmma_wait<0>();
+      pin(products);
+    }
+  }
+
+  template <bool kSumRows>
+  static DEVICE void pin_all(Sums& sums) {
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      pin(sums.products[band]);
+      if constexpr (kSumRows) {
+        pin(sums.rows[band]);
+      }
+    }
+  }
+
+  // The sums stay in the tensor cores' registers, and the next stage is queued before one ends.
+  template <bool kSumRows>
+  DEVICE void multiply_back_to_back(Sums& sums) {
+    Barrier previous = {};
+    pin_all<kSumRows>(sums);
+    for (int i = 0; i < place_.k_blocks; ++i) {
+      ring_.wait_until_full();
+      wgmma_begin();
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        issue<kSumRows>(sums.products[band], sums.rows[band], band, true);
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (i > 0) {
+        release(previous);
+      }
+      previous = ring_.empty();
+      ring_.advance();
+    }
+    wgmma_wait<0>();
+    pin_all<kSumRows>(sums);
+    if (place_.k_blocks > 0) {
+      release(previous);
+    }
+  }
+
+  // Each stage ends before the next begins; the other warpgroup fills the gap. With kPromote a
+  // stage's sums are added in FP32, since the tensor cores keep only about 14 bits of FP8 sums.
+  template <bool kSumRows>
+  DEVICE void multiply_stage_by_stage(Sums& sums, Tile tile) {
+    MxScales mx[kBands];
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      mx[band].fetch(gemm_, tile.batch, tile.p + warp_row(band), place_.first_k_block);
+    }
+    float stage_products[kSumsInBand];
+    float stage_rows[4];
+    for (int i = 0; i < place_.k_blocks; ++i) {
+      const int k_block = place_.first_k_block + i;
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        const BlockScales scales(gemm_, tile, warp_row(band), k_block);
+        const MxScales stage_mx = mx[band];
+        mx[band].fetch(gemm_, tile.batch, tile.p + warp_row(band), k_block + 1);
+        if (band == 0) {
+          ring_.wait_until_full();
+        }
+        if constexpr (kWiden) {
+          run_widened(kPromote ? stage_products : sums.products[band], band, stage_mx, !kPromote);
+        } else {
+          pin(stage_products);
+          wgmma_begin();
+          issue<kSumRows>(stage_products, stage_rows, band, false);
+          wgmma_commit();
+          wgmma_wait<0>();
+          pin(stage_products);
+        }
+        if (band == kBands - 1) {
+          release(ring_.empty());
+        }
+        if constexpr (kPromote) {
+#pragma unroll
+          for (int j = 0; j < kSumsInBand; ++j) {
+            sums.products[band][j] += stage_products[j] * scales.of_both(j);
+          }
+        }
+        if constexpr (kSumRows) {
+          pin(stage_rows);
+          sums.rows[band][0] += stage_rows[0] * scales.of_a(0);
+          sums.rows[band][2] += stage_rows[2] * scales.of_a(2);
+        }
+      }
+      ring_.advance();
+    }
+  }
+
+  const GemmArguments& gemm_;
+  const Place& place_;
+  const char* shared_;
+  Ring ring_;
+  int warp_;
+  bool feeds_us_;
+};
+
+}  // namespace gemmd::device

@@ -1,0 +1,145 @@
+#pragma once
+
+// The ring of shared-memory stages between the Hopper kernel's producer and its consumers.
+
+#include "tiles.cuh"
+#include "tma.cuh"
+#include "wgmma.cuh"
+
+namespace gemmd::device {
+
+// One operand's part of a stage: for each plane, slabs that are 128 bytes deep along K.
+template <int kLinesInTile, int kType, bool kIsKMajor, int kOffset>
+struct StagePart {
+  static constexpr int kLines = kLinesInTile;
+  static constexpr bool kKMajor = kIsKMajor;
+  static constexpr int kSlabDepth = kRowBytes / bytes_of(kType);
+  static constexpr int kSlabs = kTileK / kSlabDepth;
+  static constexpr int kSlabBytes = kLines * kRowBytes;
+  static constexpr int kEnd = kOffset + kPlanes * kSlabs * kSlabBytes;
+
+  static_assert(kTileK % kSlabDepth == 0 && kLines % 8 == 0);
+  static_assert(kKMajor || (bytes_of(kType) == 2 && kLines % 64 == 0));
+
+  // Where depth `k` of the first line lies within a stage.
+  static constexpr int offset(int plane, int k) {
+    const int within = k % kSlabDepth * (kKMajor ? bytes_of(kType) : kRowBytes);
+    return kOffset + (plane * kSlabs + k / kSlabDepth) * kSlabBytes + within;
+  }
+};
+
+using PartP = StagePart<kTileP, kPType, kPIsKMajor, 0>;
+using PartQ = StagePart<kTileQ, kQType, kQIsKMajor, PartP::kEnd>;
+constexpr int kStageBytes = PartQ::kEnd;
+constexpr int kOnesOffset = kHopperHeaderBytes / 2;
+
+// This block's place in its cluster. Ranks run along P, then Q, then the split of K.
+struct Place {
+  int p;
+  int q;
+  int split;
+  u32 same_p;  // The blocks that need this one's tile of P, as a mask of ranks.
+  u32 same_q;
+  int first_k_block;
+  int k_blocks;
+
+  DEVICE Place(const Schedule& schedule, int k) {
+    const int rank = rank_in_cluster();
+    // Both sides of a cluster are powers of two.
+    const int p_bits = __ffs(schedule.cluster_p) - 1;
+    const int q_bits = __ffs(schedule.cluster_q) - 1;
+    p = rank & (schedule.cluster_p - 1);
+    q = rank >> p_bits & (schedule.cluster_q - 1);
+    split = rank >> (p_bits + q_bits);
+    same_q = ((1U << schedule.cluster_p) - 1) << (rank - p);
+    same_p = 0;
+    for (int i = 0; i < schedule.cluster_q; ++i) {
+      same_p |= 1U << (rank + ((i - q) << p_bits));
+    }
+    const u32 all_blocks = (k + kTileK - 1) / kTileK;
+    first_k_block = all_blocks * split / schedule.split_k;
+    k_blocks = all_blocks * (split + 1) / schedule.split_k - first_k_block;
+  }
+};
+
+// A position in the ring.
+class Ring {
+ public:
+  DEVICE Ring(u32 shared_base, int stages) : base_(shared_base), stages_(stages) {}
+
+  DEVICE Barrier full() const { return {base_ + stage_ * 16}; }
+  DEVICE Barrier empty() const { return {base_ + stage_ * 16 + 8}; }
+  DEVICE u32 offset() const { return kHopperHeaderBytes + stage_ * kStageBytes; }
+  DEVICE u32 address() const { return base_ + offset(); }
+  DEVICE void wait_until_full() const { full().wait(lap_); }
+  DEVICE void wait_until_empty() const { empty().wait(lap_ ^ 1); }
+
+  DEVICE void advance() {
+    if (++stage_ == stages_) {
+      stage_ = 0;
+      lap_ ^= 1;
+    }
+  }
+
+ private:
+  u32 base_;
+  u32 stages_;
+  u32 stage_ = 0;
+  u32 lap_ = 0;
+};
+
+// Fetches one operand. Blocks that need the same tile each fetch a slice of it for them all.
+template <class Part>
+class Loader {
+ public:
+  DEVICE Loader(const TensorMap& map, const View& view, u32 sharers, int slice, bool read_once)
+      : map_(map),
+        policy_(l2_policy(read_once)),
+        sharers_(sharers),
+        slice_row_((Part::kKMajor ? Part::kLines : 64) * slice >> (__ffs(__popc(sharers)) - 1)),
+        matrix_step_(view.batch_stride == 0 ? 0 : kPlanes) {}
+
+  DEVICE void load(int batch, int line, int k_block, const Ring& ring) const {
+    for_each_box(batch, line, k_block, [&](Box box, int offset) {
+      if (__popc(sharers_) == 1) {
+        tma_load(map_, box, ring.address() + offset, ring.full(), policy_);
+      } else {
+        tma_multicast(map_, box, ring.address() + offset, ring.full(), policy_, sharers_);
+      }
+    });
+  }
+
+  DEVICE void prefetch(int batch, int line, int k_block) const {
+    for_each_box(batch, line, k_block, [&](Box box, int) { tma_prefetch(map_, box); });
+  }
+
+ private:
+  template <class Visit>
+  DEVICE void for_each_box(int batch, int line, int k_block, Visit visit) const {
+#pragma unroll
+    for (int plane = 0; plane < kPlanes; ++plane) {
+#pragma unroll
+      for (int depth = 0; depth < kTileK; depth += Part::kSlabDepth) {
+        const int k = k_block * kTileK + depth;
+        const int matrix = batch * matrix_step_ + plane;
+        const int offset = Part::offset(plane, depth) + slice_row_ * kRowBytes;
+        if constexpr (Part::kKMajor) {
+          visit(Box{k, line + slice_row_, matrix}, offset);
+        } else {
+#pragma unroll
+          for (int square = 0; square < Part::kLines / 64; ++square) {
+            visit(Box{line + square * 64, k + slice_row_, matrix}, offset + square * kSquareBytes);
+          }
+        }
+      }
+    }
+  }
+
+  const TensorMap& map_;
+  u64 policy_;
+  u32 sharers_;
+  int slice_row_;
+  int matrix_step_;
+};
+
+}  // namespace gemmd::device

@@ -1,0 +1,184 @@
+// The portable family, for sm_80 and later: cp.async into swizzled stages, ldmatrix and mma.sync.
+// It multiplies 16-bit operands; the repack step brings every other kind to that form.
+
+#include "sum_tile.cuh"
+
+namespace gemmd::device {
+
+constexpr int kWarpsQ = kThreads / 32 / kWarpsP;
+constexpr int kWarpRows = kTileP / kWarpsP;
+constexpr int kWarpColumns = kTileQ / kWarpsQ;
+constexpr int kPBytes = kTileP * kTileK * 2;
+constexpr int kStageBytes = kPBytes + kTileQ * kTileK * 2;
+static_assert(!kSwap && kTileK == 64 && kWarpRows % 16 == 0 && kWarpColumns % 16 == 0);
+
+// One operand's tile in a stage, kept in the orientation that it has in memory.
+template <int kLines, bool kKMajor>
+struct OperandTile {
+  static constexpr int kRows = kKMajor ? kLines : kTileK;
+  static constexpr int kChunks = (kKMajor ? kTileK : kLines) / 8;  // Of 16 bytes, in a row.
+
+  // Eight neighbouring rows put the same chunk in eight different banks.
+  static DEVICE u32 offset(int row, int chunk) {
+    return (row * kChunks + (chunk ^ row % (kChunks < 8 ? kChunks : 8))) * 16;
+  }
+
+  // What lies outside the operand arrives as zeros.
+  static DEVICE void fetch(u32 to, const View& view, i64 matrix, int line, int lines, int k,
+                           int depth) {
+#pragma unroll
+    for (int i = threadIdx.x; i < kRows * kChunks; i += kThreads) {
+      const int row = (kKMajor ? line : k) + i / kChunks;
+      const int column = (kKMajor ? k : line) + i % kChunks * 8;
+      const int left = row < (kKMajor ? lines : depth) ? (kKMajor ? depth : lines) - column : 0;
+      const int bytes = 2 * max(0, min(left, 8));
+      const char* from = view.data + (bytes > 0 ? 2 * index_in(view, matrix, row, column) : 0);
+      const u32 address = to + offset(i / kChunks, i % kChunks);
+      if (view.data) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+                     "r"(bytes)
+                     : "memory");
+      }
+    }
+  }
+
+  // Reads 16 lines by 16 along K as four squares of 8: both halves of the lines at the first
+  // depth, then at the second.
+  static DEVICE void read(u32 (&squares)[4], u32 from, int line, int k) {
+    const int lane = threadIdx.x % 32;
+    line += lane / 8 % 2 * 8;
+    k += lane / 16 * 8;
+    if constexpr (kKMajor) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(squares[0]), "=r"(squares[1]), "=r"(squares[2]), "=r"(squares[3])
+                   : "r"(from + offset(line + lane % 8, k / 8)));
+    } else {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(squares[0]), "=r"(squares[1]), "=r"(squares[2]), "=r"(squares[3])
+                   : "r"(from + offset(k + lane % 8, line / 8)));
+    }
+  }
+};
+
+using TileOfA = OperandTile<kTileP, kPIsKMajor>;
+using TileOfB = OperandTile<kTileQ, kQIsKMajor>;
+
+DEVICE void mma(float* d, const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col" MMA_TYPES
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// One warp's sums.
+struct Sums {
+  float products[kWarpRows / 16][kWarpColumns / 2];
+  float rows[kWarpRows / 16][4];  // For the bias gradient: A times ones.
+};
+
+// A pass is one product of planes over one block of K.
+DEVICE void fetch_pass(const GemmArguments& gemm, Tile tile, int pass, int passes, u32 stages) {
+  if (pass < passes) {
+    const PlanePair planes = planes_of(pass % kProducts);
+    const int k = pass / kProducts * kTileK;
+    const u32 stage = stages + pass % kStages * kStageBytes;
+    const i64 matrix = i64{tile.batch} * kPlanes;
+    TileOfA::fetch(stage, gemm.a, matrix + planes.p, tile.p, gemm.m, k, gemm.k);
+    TileOfB::fetch(stage + kPBytes, gemm.b, matrix + planes.q, tile.q, gemm.n, k, gemm.k);
+  }
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+DEVICE void multiply_pass(Sums& sums, u32 stage, int p, int q, bool sum_rows) {
+#pragma unroll
+  for (int k = 0; k < kTileK; k += 16) {
+    u32 b[kWarpColumns / 16][4];
+#pragma unroll
+    for (int j = 0; j < kWarpColumns / 16; ++j) {
+      TileOfB::read(b[j], stage + kPBytes, q + j * 16, k);
+    }
+#pragma unroll
+    for (int i = 0; i < kWarpRows / 16; ++i) {
+      u32 a[4];
+      TileOfA::read(a, stage, p + i * 16, k);
+#pragma unroll
+      for (int j = 0; j < kWarpColumns / 16; ++j) {
+        mma(sums.products[i] + j * 8, a, b[j][0], b[j][2]);
+        mma(sums.products[i] + j * 8 + 4, a, b[j][1], b[j][3]);
+      }
+      if (sum_rows) {
+        const u32 ones = encode_pair(kQType, 1, 1);
+        mma(sums.rows[i], a, ones, ones);
+      }
+    }
+  }
+}
+
+// Adds one block of K in FP32, with its block scales. The tensor cores would truncate the sum.
+DEVICE void promote(Sums& sums, const Sums& block, const GemmArguments& gemm, int batch, int m,
+                    int n, int k) {
+  const bool scaled = kScale == kBlockScale;
+  const float of_b = scaled && n < gemm.n ? scale_at(gemm.scale_b, batch, n / 128, k / 128) : 1;
+#pragma unroll
+  for (int i = 0; i < kWarpRows / 16; ++i) {
+    float of_a[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = m + i * 16 + fragment_row(2 * half);
+      of_a[half] = scaled && row < gemm.m ? scale_at(gemm.scale_a, batch, row, k / 128) : 1;
+      sums.rows[i][2 * half] += block.rows[i][2 * half] * of_a[half];
+    }
+#pragma unroll
+    for (int j = 0; j < kWarpColumns / 2; ++j) {
+      sums.products[i][j] += block.products[i][j] * (of_a[j / 2 % 2] * of_b);
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
+    gemmd_portable(const __grid_constant__ GemmArguments gemm,
+                   const __grid_constant__ Schedule schedule) {
+  extern __shared__ __align__(128) char shared[];
+  const u32 stages = shared_address(shared);
+  const Tile tile = tile_at(schedule, blockIdx.x, 0, 0);
+  const int p = threadIdx.x / 32 / kWarpsQ * kWarpRows;
+  const int q = threadIdx.x / 32 % kWarpsQ * kWarpColumns;
+  const bool sum_rows = kHasBiasGrad && tile.q + q == 0;
+  const int passes = (gemm.k + kTileK - 1) / kTileK * kProducts;
+  wait_for_previous_kernel();
+
+  // Multiply.
+  for (int pass = 0; pass < kStages - 1; ++pass) {
+    fetch_pass(gemm, tile, pass, passes, stages);
+  }
+  Sums sums = {};
+  for (int first = 0; first < passes; first += kProducts) {
+    Sums block = {};
+#pragma unroll 1
+    for (int pass = first; pass < first + kProducts; ++pass) {
+      asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 2) : "memory");
+      __syncthreads();
+      fetch_pass(gemm, tile, pass + kStages - 1, passes, stages);
+      multiply_pass(block, stages + pass % kStages * kStageBytes, p, q,
+                    sum_rows && planes_of(pass - first).q == 0);
+    }
+    promote(sums, block, gemm, tile.batch, tile.p + p, tile.q + q, first / kProducts * kTileK);
+  }
+  let_next_kernel_start();
+
+  // Finish, with the sums in the place of the stages.
+  SumTile sum_tile(shared);
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kWarpRows / 16; ++i) {
+    sum_tile.put(sums.products[i], p + i * 16, q);
+    if (sum_rows) {
+      sum_tile.put_row_sums(sums.rows[i], p + i * 16);
+    }
+  }
+  __syncthreads();
+  Epilogue epilogue(gemm, tile.batch);
+  sum_tile.finish<kThreads>(gemm, epilogue, tile, Sharers{});
+}
+
+}  // namespace gemmd::device

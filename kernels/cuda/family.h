@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/cuda/kernel_source.h"
+
+namespace gemmd::cuda {
+
+// A step whose kernel is still to be compiled.
+struct Recipe {
+  Step step;
+  std::optional<KernelSource> source = std::nullopt;
+  uint64_t workspace_bytes = 0;
+  bool may_spill = false;  // For the kernels that every problem must be able to fall back on.
+};
+
+// The configs of one kind of kernel on one device. Thread-safe.
+class Family {
+ public:
+  virtual ~Family() = default;
+
+  virtual std::string name() const = 0;
+  virtual std::string fingerprint() const = 0;
+
+  // Throws kUnsupported, with the reason, unless the config can run the problem. Needs no context.
+  virtual void check(const Problem& problem, const Config& config) const = 0;
+
+  // The best guess with no tuning, if it has one. Needs no context.
+  virtual std::optional<Candidate> guess(const Problem& problem) const = 0;
+
+  virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
+
+  // Takes a config that check() accepts.
+  virtual std::vector<Recipe> recipes(const Problem& problem, const Config& config) const = 0;
+};
+
+// Each is null where the device or the machine lacks what it needs. Ours need no GPU at all.
+std::unique_ptr<Family> hopper_family(const DeviceInfo& device);
+std::unique_ptr<Family> portable_family(const DeviceInfo& device);
+std::unique_ptr<Family> cublaslt_family(const DeviceInfo& device);
+
+}  // namespace gemmd::cuda

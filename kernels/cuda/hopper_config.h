@@ -1,0 +1,67 @@
+#pragma once
+
+#include "gemmd/device.h"
+#include "kernels/cuda/repack.h"
+
+namespace gemmd::cuda {
+
+struct HopperConfig {
+  int swap = 0;  // Whether N, not M, takes the tensor cores' 64-row side.
+  int tile_m = 0;
+  int tile_n = 0;
+  int tile_k = 0;
+  int consumers = 0;   // Warpgroups that multiply.
+  int persistent = 0;  // Whether a block takes tile after tile.
+  int widen = 0;       // Whether FP8 weights become 16-bit in registers, not in a repack.
+
+  // These need no new compilation.
+  int stages = 0;
+  int split_k = 1;
+  int cluster_m = 1;  // How many tiles share their loads.
+  int cluster_n = 1;
+  int group = 1;     // See device::Schedule.
+  int prefetch = 0;  // Stages of B that are asked for while the previous kernel ends.
+  int EXPERIMENT = 0;
+
+  int tile_p() const { return swap ? tile_n : tile_m; }
+  int tile_q() const { return swap ? tile_m : tile_n; }
+  int cluster_p() const { return swap ? cluster_n : cluster_m; }
+  int cluster_q() const { return swap ? cluster_m : cluster_n; }
+  int cluster_blocks() const { return cluster_m * cluster_n * split_k; }
+};
+
+// What follows from a config and a lowered problem.
+struct HopperShape {
+  DType p_type;
+  DType q_type;
+  bool p_is_k_major;
+  bool q_is_k_major;
+  int p_stage_bytes;
+  int q_stage_bytes;
+  bool promotes;  // Whether each stage's sums are added in FP32.
+  int max_k;      // As in TiledRule.
+  int sum_registers;
+  int store_q;
+  int store_slots;
+  int shared_memory_bytes;
+  int resident_blocks;  // On one multiprocessor.
+
+  int stage_bytes() const { return p_stage_bytes + q_stage_bytes; }
+};
+
+inline Diet diet_of(const HopperConfig& config) {
+  return config.widen ? Diet::kFp8Weights : Diet::kFp8;
+}
+
+HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
+                     const HopperConfig& config);
+
+// The most stages that leave room for `blocks` blocks on a multiprocessor.
+int most_stages(const DeviceInfo& device, const Lowering& lowering, HopperConfig config,
+                int blocks);
+
+// Why the kernel cannot run the problem so, or null.
+const char* hopper_refusal(const DeviceInfo& device, const Lowering& lowering,
+                           const HopperConfig& config);
+
+}  // namespace gemmd::cuda

@@ -1,0 +1,156 @@
+#include "kernels/cuda/hopper_space.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "kernels/cuda/device/arguments.h"
+#include "kernels/cuda/hopper_model.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::cuda {
+namespace {
+
+struct Rows {
+  int tile_p;
+  int consumers;
+};
+
+constexpr std::array<Rows, 4> kRows = {{{64, 1}, {128, 1}, {128, 2}, {256, 2}}};
+constexpr std::array kWidths = {8,   16,  32,  48,  64,  80,  96,  112,
+                                128, 144, 160, 176, 192, 208, 224, 256};
+constexpr std::array<std::pair<int, int>, 6> kClusters = {
+    {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
+
+constexpr int kShortlistKernels = 8;
+constexpr int kShortlistEach = 4;
+constexpr double kShortlistReach = 1.4;
+
+class Space {
+ public:
+  Space(const DeviceInfo& device, const Lowering& lowering, std::vector<RankedHopper>& ranked)
+      : device_(device), lowering_(lowering), problem_(lowering.problem), ranked_(ranked) {}
+
+  void add_tiles(HopperConfig config) {
+    const int64_t side_p = config.swap ? problem_.n : problem_.m;
+    const int64_t side_q = config.swap ? problem_.m : problem_.n;
+    const bool q_is_k_major = config.swap ? problem_.a_is_k_major() : problem_.b_is_k_major();
+    for (const Rows rows : kRows) {
+      config.consumers = rows.consumers;
+      for (const int width : kWidths) {
+        config.tile_m = config.swap ? width : rows.tile_p;
+        config.tile_n = config.swap ? rows.tile_p : width;
+        // Narrow tiles read the other operand too often, unless they cover the whole side.
+        const bool worthwhile = width >= 32 || width >= side_q;
+        if (worthwhile && (rows.tile_p == 64 || rows.tile_p < 2 * side_p)) {
+          add_depths(config);
+        }
+        if (width >= side_q && (q_is_k_major || width % 64 == 0)) {
+          break;
+        }
+      }
+    }
+  }
+
+ private:
+  void add_depths(HopperConfig config) {
+    const int slab = problem_.scale == Scale::kBlock ? 128 : 128 / size_bytes(problem_.b_dtype);
+    for (const int tile_k : {slab, 2 * slab}) {
+      config.tile_k = tile_k;
+      // Deeper stages only save synchronisation, which matters to small tiles alone.
+      if (tile_k == slab || (config.tile_p() + config.tile_q() <= 192 && problem_.k > 4 * slab)) {
+        add_splits(config);
+      }
+    }
+  }
+
+  void add_splits(HopperConfig config) {
+    const int64_t tiles = tiles_m(config) * tiles_n(config) * problem_.batch;
+    config.persistent = 1;
+    add_clusters(config);
+    config.persistent = 0;
+    for (const int split_k : {1, 2, 3, 4, 5, 6, 8}) {
+      config.split_k = split_k;
+      // K is split to fill the chip, and many tiles are better taken by persistent blocks.
+      const int waves = split_k == 1 ? 8 : 2;
+      if (tiles * split_k <= int64_t{waves} * device_.compute_units &&
+          (split_k == 1 || problem_.k >= int64_t{2} * split_k * config.tile_k)) {
+        add_clusters(config);
+      }
+    }
+  }
+
+  void add_clusters(HopperConfig config) {
+    for (const auto& [cluster_m, cluster_n] : kClusters) {
+      config.cluster_m = cluster_m;
+      config.cluster_n = cluster_n;
+      const int sharers_of_small = (config.tile_q() < 32 ? config.cluster_p() : 1);
+      if (cluster_m <= tiles_m(config) && cluster_n <= tiles_n(config) && sharers_of_small == 1) {
+        add_stages(config);
+      }
+    }
+  }
+
+  void add_stages(HopperConfig config) {
+    const int64_t k_blocks = ceil_div(ceil_div(problem_.k, config.tile_k), config.split_k);
+    const int64_t useful = config.persistent ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
+    config.group = 2048 / config.tile_p() / config.cluster_p();
+    int earlier = 0;
+    for (const int blocks : {2, 1}) {
+      config.stages = static_cast<int>(
+          std::min<int64_t>(most_stages(device_, lowering_, config, blocks), useful));
+      if (config.stages == earlier || hopper_refusal(device_, lowering_, config) != nullptr ||
+          shape_of(device_, lowering_, config).resident_blocks < blocks) {
+        continue;
+      }
+      earlier = config.stages;
+      config.prefetch = config.stages;
+      ranked_.push_back(
+          {config, hopper_estimate_us(device_, lowering_, config), !lowering_.repacks_b});
+    }
+  }
+
+  int64_t tiles_m(const HopperConfig& config) const { return ceil_div(problem_.m, config.tile_m); }
+  int64_t tiles_n(const HopperConfig& config) const { return ceil_div(problem_.n, config.tile_n); }
+
+  const DeviceInfo& device_;
+  const Lowering& lowering_;
+  const Problem& problem_;
+  std::vector<RankedHopper>& ranked_;
+};
+
+// Compiling costs far more than timing, so the shortlist has a few configs each of a few kernels.
+void shortlist(std::vector<RankedHopper>& ranked) {
+  std::map<std::array<int, 7>, int> taken;
+  for (RankedHopper& entry : ranked) {
+    if (entry.estimate_us > kShortlistReach * ranked.front().estimate_us) {
+      return;
+    }
+    const HopperConfig& c = entry.config;
+    const std::array kernel = {c.swap,      c.tile_m,     c.tile_n, c.tile_k,
+                               c.consumers, c.persistent, c.widen};
+    if (taken.contains(kernel) || taken.size() < kShortlistKernels) {
+      entry.shortlisted = ++taken[kernel] <= kShortlistEach;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<RankedHopper> rank_hopper_configs(const DeviceInfo& device, const Problem& problem) {
+  std::vector<RankedHopper> ranked;
+  for (const HopperConfig start : {HopperConfig{}, {.swap = 1}, {.swap = 1, .widen = 1}}) {
+    if (!start.widen || has_fp8_weights(problem)) {
+      const Lowering lowering = lower(problem, diet_of(start));
+      Space(device, lowering, ranked).add_tiles(start);
+    }
+  }
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& left, const auto& right) {
+    return left.estimate_us < right.estimate_us;
+  });
+  shortlist(ranked);
+  return ranked;
+}
+
+}  // namespace gemmd::cuda

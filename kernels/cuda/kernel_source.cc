@@ -1,0 +1,62 @@
+#include "kernels/cuda/kernel_source.h"
+
+#include <vector>
+
+#include "kernels/cuda/device/arguments.h"
+#include "kernels/digest.h"
+#include "kernels/fail.h"
+
+namespace gemmd::cuda {
+
+static_assert(device::kE5M2Fnuz == static_cast<int>(DType::kE5M2Fnuz));
+static_assert(device::kBlockScale == static_cast<int>(Scale::kBlock));
+static_assert(device::kGeluTanh == static_cast<int>(Activation::kGeluTanh));
+
+KernelSource& KernelSource::set_number(std::string_view name, int value) {
+  settings_ += fmt::format("constexpr int {} = {};\n", name, value);
+  return *this;
+}
+
+KernelSource& KernelSource::define(std::string_view macro, std::string_view text) {
+  settings_ += fmt::format("#define {} {}\n", macro, text);
+  return *this;
+}
+
+KernelSource& KernelSource::set_epilogue(const Problem& problem) {
+  return set("kOutType", problem.out_dtype)
+      .set("kScale", problem.scale)
+      .set("kActivation", problem.activation)
+      .set("kAccumulate", problem.accumulate)
+      .set("kHasAmax", problem.amax)
+      .set("kHasBias", problem.has_bias())
+      .set("kBiasType", problem.bias_dtype.value_or(DType::kF32))
+      .set("kHasBiasGrad", problem.has_bias_grad())
+      .set("kBiasGradType", problem.bias_grad_dtype.value_or(DType::kF32))
+      .set("kHasPreActivation", problem.pre_activation)
+      .set("kPreActivationType", problem.pre_activation_dtype.value_or(DType::kF32));
+}
+
+std::string_view device_file_text(std::string_view file) {
+  for (const EmbeddedFile& embedded : cuda_device_files()) {
+    if (embedded.name == file) {
+      return embedded.text;
+    }
+  }
+  fail(ErrorCode::kInternal, "the device file {} is not built in", file);
+}
+
+std::string source_digest(std::string_view file) {
+  // Each file is taken once, when the text so far first includes it.
+  std::string text(device_file_text(file));
+  std::vector<EmbeddedFile> others(cuda_device_files().begin(), cuda_device_files().end());
+  const auto take_if_included = [&](const EmbeddedFile& other) {
+    const bool included = text.find(fmt::format("#include \"{}\"", other.name)) != text.npos;
+    text += included ? other.text : "";
+    return included;
+  };
+  while (std::erase_if(others, take_if_included) > 0) {
+  }
+  return digest(text);
+}
+
+}  // namespace gemmd::cuda

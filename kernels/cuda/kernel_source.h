@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "gemmd/problem.h"
+#include "kernels/embedded.h"
+
+namespace gemmd {
+
+// The files of kernels/cuda/device.
+std::span<const EmbeddedFile> cuda_device_files();
+
+namespace cuda {
+
+// One kernel to compile: a file of kernels/cuda/device, and the settings.h that it includes.
+class KernelSource {
+ public:
+  explicit KernelSource(std::string_view file) : file_(file) {}
+
+  // Adds a constant. Enumerators keep their values, which the device's enums mirror.
+  template <class Value>
+  KernelSource& set(std::string_view name, Value value) {
+    return set_number(name, static_cast<int>(value));
+  }
+
+  KernelSource& define(std::string_view macro, std::string_view text);
+
+  // Adds all that epilogue.cuh needs.
+  KernelSource& set_epilogue(const Problem& problem);
+
+  const std::string& file() const { return file_; }
+  const std::string& settings() const { return settings_; }
+
+ private:
+  KernelSource& set_number(std::string_view name, int value);
+
+  std::string file_;
+  std::string settings_ = "#pragma once\n";
+};
+
+std::string_view device_file_text(std::string_view file);
+
+// Changes with a device file or anything that it includes.
+std::string source_digest(std::string_view file);
+
+}  // namespace cuda
+}  // namespace gemmd

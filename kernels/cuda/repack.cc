@@ -1,0 +1,199 @@
+#include "kernels/cuda/repack.h"
+
+#include "kernels/cuda/settings_table.h"
+#include "kernels/cuda/step.h"
+#include "kernels/formats.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::cuda {
+namespace {
+
+const SettingsTable<Repack> kRepackTable("repack",
+                                         {{"of_b", &Repack::of_b, 0, 1},
+                                          {"to_type", &Repack::to_type, 0, device::kE5M2Fnuz},
+                                          {"planes", &Repack::planes, 1, 3},
+                                          {"mx", &Repack::mx, 0, 1},
+                                          {"transpose", &Repack::transpose, 0, 1},
+                                          {"follows_repack", &Repack::follows_repack, 0, 1}});
+
+constexpr int kPitchMultipleBytes = 128;
+constexpr int kMaxGridRows = 65535;
+
+Role role_of(const Repack& repack) { return repack.of_b ? Role::kB : Role::kA; }
+
+Layout layout_with(bool a_is_k_major, bool b_is_k_major) {
+  if (a_is_k_major) {
+    return b_is_k_major ? Layout::kTN : Layout::kNN;
+  }
+  return b_is_k_major ? Layout::kTT : Layout::kNT;
+}
+
+void apply(const Repack& repack, Problem& problem) {
+  (repack.of_b ? problem.b_dtype : problem.a_dtype) = static_cast<DType>(repack.to_type);
+  (repack.of_b ? problem.b_alignment : problem.a_alignment) = kMaxAlignmentBytes;
+  if (repack.transpose) {
+    problem.layout =
+        layout_with(!repack.of_b || problem.a_is_k_major(), repack.of_b || problem.b_is_k_major());
+  }
+}
+
+// One plane of one matrix, as it lies in the workspace.
+struct PackedShape {
+  int64_t pitch;
+  int64_t elements;
+  int64_t bytes;
+};
+
+PackedShape packed_shape(const Repack& repack, Problem problem) {
+  apply(repack, problem);
+  const Extent extent = extent_of(problem, role_of(repack));
+  const int64_t pitch = round_up(extent.columns, kPitchMultipleBytes / extent.element_bytes);
+  return {pitch, pitch * extent.rows, pitch * extent.rows * extent.element_bytes};
+}
+
+uint64_t packed_bytes(const Repack& repack, const Problem& problem) {
+  return packed_shape(repack, problem).bytes * repack.planes * problem.batch;
+}
+
+// Three bf16 planes hold an f32, and two hold more than TF32 does. An f16 with MX scales needs both
+// bf16's range and its own eleven bits.
+int planes_for(const Problem& problem, Diet diet) {
+  if (problem.a_dtype == DType::kF32 && diet != Diet::kVendor) {
+    return problem.fast_math ? 2 : 3;
+  }
+  return problem.a_dtype == DType::kF16 && problem.scale == Scale::kMx ? 2 : 1;
+}
+
+DType type_for(const Problem& problem, Diet diet, bool of_b) {
+  const DType own = of_b ? problem.b_dtype : problem.a_dtype;
+  if (diet == Diet::kFp8Weights && of_b) {
+    return own;
+  }
+  if (problem.scale == Scale::kMx || planes_for(problem, diet) > 1) {
+    return DType::kBF16;
+  }
+  if (!is_fp8(problem.a_dtype)) {
+    return problem.a_dtype;
+  }
+  return (diet == Diet::kFp8 || diet == Diet::kVendor) && !is_fnuz(own) ? own : DType::kBF16;
+}
+
+double repack_us(const Repack& repack, const Problem& problem) {
+  constexpr double kStartUs = 2;
+  constexpr double kBytesPerUs = 2.8e6;
+  const Extent from = extent_of(problem, role_of(repack));
+  const int bytes_moved =
+      from.element_bytes + repack.planes * size_bytes(static_cast<DType>(repack.to_type));
+  return (repack.follows_repack ? 0 : kStartUs) +
+         static_cast<double>(from.batch * from.rows * from.columns) * bytes_moved / kBytesPerUs;
+}
+
+class RepackStep : public LoadedStep {
+ public:
+  RepackStep(Context& context, const Step& step)
+      : context_(context),
+        repack_(kRepackTable.read(step.rule)),
+        function_(context.function(step.code, "gemmd_repack")) {}
+
+  void transform(Problem& problem) const override { apply(repack_, problem); }
+
+  void transform(Gemm& gemm, void* workspace) const override {
+    gemm[role_of(repack_)] = packed(gemm, workspace);
+    gemm.constant_b = gemm.constant_b && !repack_.of_b;
+    apply(repack_, gemm.problem);
+  }
+
+  size_t workspace_bytes(const Problem& problem) const override {
+    return packed_bytes(repack_, problem);
+  }
+
+  void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
+    const Extent extent = extent_of(gemm.problem, role_of(repack_));
+    const Operand to = packed(gemm, workspace);
+    const int block_rows = repack_.transpose ? device::kTransposeSide : device::kRepackRows;
+    const int block_bytes = repack_.transpose ? device::kTransposeSide : device::kRepackRowBytes;
+    const device::RepackArguments arguments = {
+        .from = view_of(gemm[role_of(repack_)]),
+        .to = view_of(to),
+        .scale = view_of(repack_.of_b ? gemm.scale_b : gemm.scale_a),
+        .rows = static_cast<int>(extent.rows),
+        .columns = static_cast<int>(extent.columns),
+        .batch = static_cast<int>(to.batch_stride == 0 && !extent.empty() ? 1 : extent.batch),
+        .column_blocks =
+            static_cast<int>(ceil_div(extent.columns * extent.element_bytes, block_bytes)),
+        // The step before launched nothing if its operand was empty.
+        .follows_repack = repack_.follows_repack && gemm.problem.m > 0};
+    const Launch launch = {.function = function_,
+                           .blocks = ceil_div(extent.rows, block_rows) * arguments.column_blocks,
+                           .block_rows = std::min(arguments.batch, kMaxGridRows),
+                           .threads = device::kRepackThreads,
+                           .overlaps = true};
+    context_.launch(launch, stream, arguments);
+  }
+
+ private:
+  Operand packed(const Gemm& gemm, void* workspace) const {
+    const PackedShape shape = packed_shape(repack_, gemm.problem);
+    const bool shared =
+        gemm[role_of(repack_)].batch_stride == 0 && repack_.planes == 1 && !repack_.mx;
+    return {workspace, shape.pitch, shared ? 0 : shape.elements};
+  }
+
+  const Context& context_;
+  Repack repack_;
+  CUfunction function_;
+};
+
+}  // namespace
+
+bool has_fp8_weights(const Problem& problem) {
+  return is_fp8(problem.b_dtype) && !is_fnuz(problem.b_dtype) &&
+         (!is_fp8(problem.a_dtype) || problem.scale == Scale::kMx) &&
+         planes_for(problem, Diet::kFp8Weights) == 1;
+}
+
+Lowering lower(const Problem& problem, Diet diet) {
+  Lowering lowering = {.repacks = {}, .problem = problem, .planes = planes_for(problem, diet)};
+  for (const bool of_b : {false, true}) {
+    const DType from = of_b ? problem.b_dtype : problem.a_dtype;
+    const DType to = type_for(problem, diet, of_b);
+    const Repack repack = {
+        .of_b = of_b,
+        .to_type = static_cast<int>(to),
+        .planes = lowering.planes,
+        .mx = problem.scale == Scale::kMx && !is_fp8(to),
+        .transpose = is_fp8(to) && !(of_b ? problem.b_is_k_major() : problem.a_is_k_major()),
+        .follows_repack = !lowering.repacks.empty()};
+    const bool aligned = (of_b ? problem.b_alignment : problem.a_alignment) == kMaxAlignmentBytes;
+    if (to != from || repack.mx || repack.transpose || !aligned) {
+      lowering.repacks.push_back(repack);
+      lowering.repacks_b = of_b;
+      lowering.estimate_us += repack_us(repack, problem);
+      apply(repack, lowering.problem);
+    }
+  }
+  return lowering;
+}
+
+std::vector<Recipe> repack_recipes(const Problem& problem, const Lowering& lowering) {
+  std::vector<Recipe> recipes;
+  for (const Repack& repack : lowering.repacks) {
+    KernelSource source("repack.cu");
+    source.set("kFromType", repack.of_b ? problem.b_dtype : problem.a_dtype)
+        .set("kToType", repack.to_type)
+        .set("kPlanes", repack.planes)
+        .set("kMx", repack.mx)
+        .set("kKMajor",
+             repack.mx && (repack.of_b ? problem.b_is_k_major() : problem.a_is_k_major()))
+        .set("kTranspose", repack.transpose);
+    const Step step = {.rule = kRepackTable.write(repack), .block_threads = device::kRepackThreads};
+    recipes.push_back({step, source, packed_bytes(repack, problem), true});
+  }
+  return recipes;
+}
+
+std::unique_ptr<LoadedStep> load_repack(Context& context, const Step& step) {
+  return std::make_unique<RepackStep>(context, step);
+}
+
+}  // namespace gemmd::cuda

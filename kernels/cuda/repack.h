@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/cuda/family.h"
+
+namespace gemmd::cuda {
+
+// What a GEMM kernel can read. All of them need operands aligned to 16 bytes.
+enum class Diet {
+  kSixteenBit,  // f16 or bf16, the latter also in planes.
+  kFp8,         // Also a pair of OCP FP8 types, if K is contiguous.
+  kFp8Weights,  // A 16-bit A with an OCP FP8 B, whose K is contiguous and which keeps its MX
+                // scales.
+  kVendor,      // As kFp8, but f32 as it is.
+};
+
+// Copies one operand into the workspace.
+struct Repack {
+  int of_b = 0;
+  int to_type = 0;  // A DType.
+  int planes = 1;
+  int mx = 0;  // Whether its MX scales are multiplied in.
+  int transpose = 0;
+  int follows_repack = 0;
+};
+
+// The repacks that bring a problem to a diet, and the problem that is left.
+struct Lowering {
+  std::vector<Repack> repacks;
+  Problem problem;
+  int planes = 1;
+  bool repacks_b = false;
+  double estimate_us = 0;
+};
+
+// Whether a problem can be brought to Diet::kFp8Weights.
+bool has_fp8_weights(const Problem& problem);
+
+Lowering lower(const Problem& problem, Diet diet);
+
+std::vector<Recipe> repack_recipes(const Problem& problem, const Lowering& lowering);
+
+}  // namespace gemmd::cuda

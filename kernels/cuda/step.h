@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/device/arguments.h"
+#include "kernels/plan.h"
+
+namespace gemmd::cuda {
+
+// One step of a plan, loaded into a context. Each sees the call as the steps before it left it.
+class LoadedStep {
+ public:
+  virtual ~LoadedStep() = default;
+
+  // What later steps see, such as an operand that now lies in the workspace.
+  virtual void transform(Problem& /*problem*/) const {}
+  virtual void transform(Gemm& /*gemm*/, void* /*workspace*/) const {}
+
+  virtual size_t workspace_bytes(const Problem& /*problem*/) const { return 0; }
+  virtual std::optional<std::string> refusal(const Gemm& /*gemm*/) const { return std::nullopt; }
+  virtual void launch(const Gemm& gemm, void* workspace, Stream stream) const = 0;
+};
+
+std::unique_ptr<LoadedStep> load_repack(Context& context, const Step& step);
+std::unique_ptr<LoadedStep> load_tiled(Context& context, const Step& step);
+std::unique_ptr<LoadedStep> load_cublaslt(Context& context, const Step& step);
+
+inline device::View view_of(const Operand& operand) {
+  return {static_cast<char*>(operand.data), operand.pitch, operand.batch_stride, operand.stride};
+}
+
+device::GemmArguments arguments_of(const Gemm& gemm);
+
+}  // namespace gemmd::cuda
