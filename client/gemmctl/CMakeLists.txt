@@ -1,0 +1,24 @@
+find_package(CLI11 REQUIRED)
+
+# What gemmctl prints. It needs no daemon, so it is tested by itself.
+add_library(gemmctl_output STATIC
+  csv_output.cc
+  figures.cc
+  json_output.cc
+  progress.cc
+  report.cc
+  table.cc)
+target_link_libraries(gemmctl_output PUBLIC gemmd_readers gemmd_client PRIVATE gemmd_json)
+
+add_executable(gemmctl
+  cache_commands.cc
+  command_line.cc
+  main.cc
+  query_commands.cc
+  selection.cc
+  status_command.cc
+  transfer_commands.cc
+  tune_commands.cc)
+target_compile_definitions(gemmctl PRIVATE GEMMCTL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gemmctl PRIVATE gemmctl_output CLI11::CLI11)
+install(TARGETS gemmctl)

@@ -1,0 +1,95 @@
+#include "client/gemmctl/figures.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "client/readers/words.h"
+#include "kernels/fail.h"
+
+namespace gemmd {
+
+std::string time_text(double time_us) {
+  if (time_us <= 0) {
+    return "-";
+  }
+  const char* unit = time_us < 1e3 ? "us" : time_us < 1e6 ? "ms" : "s";
+  const double value = time_us / (time_us < 1e3 ? 1 : time_us < 1e6 ? 1e3 : 1e6);
+  return fmt::format("{:.{}f} {}", value, value < 100 ? 2 : 1, unit);
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 9.95) {
+    return fmt::format("{:.1f} s", seconds);
+  }
+  const int64_t whole = std::llround(seconds);
+  if (whole < 60) {
+    return fmt::format("{} s", whole);
+  }
+  return whole < 3600 ? fmt::format("{} min {} s", whole / 60, whole % 60)
+                      : fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string bytes_text(uint64_t bytes) {
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) {
+    value /= 1024;
+  }
+  return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+double gain_of(const Result& result) {
+  const double time_us = result.tuning.winner.time_us;
+  const bool is_timed = result.match == Match::kExact && time_us > 0;
+  return is_timed ? result.tuning.vendor_time_us.value_or(0) / time_us : 0;
+}
+
+std::string gain_text(double gain) { return gain > 0 ? fmt::format("{:.2f}x", gain) : "-"; }
+
+std::string problem_label(const Problem& problem) {
+  Problem dense = problem;
+  dense.a_alignment = dense.b_alignment = dense.out_alignment = 0;
+  if (checked(dense) == problem) {
+    return to_string(problem);
+  }
+  return fmt::format("{} align={}/{}/{}", to_string(problem), problem.a_alignment,
+                     problem.b_alignment, problem.out_alignment);
+}
+
+std::string marks_of(const Result& result) {
+  std::string marks;
+  const auto add = [&](bool applies, std::string_view mark) {
+    if (applies) {
+      marks.append(marks.empty() ? "" : ", ").append(mark);
+    }
+  };
+  add(result.cached, "cached");
+  add(result.pinned, "pinned");
+  add(result.stale, "stale");
+  add(result.unverified, "unverified");
+  add(result.tuning.partial, "partial");
+  add(result.tuning.contended, "contended");
+  return marks;
+}
+
+double parse_duration_s(std::string_view text) {
+  constexpr double kCenturyS = 100 * 365 * 86400.0;
+  static const std::map<std::string_view, double> units = {
+      {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const auto unit = units.find(trimmed({end, text.end()}));
+  if (error != std::errc() || unit == units.end() || !std::isfinite(value) || value <= 0) {
+    reject("{} must be a time above 0, such as 90, 90s, 10m, 2h or 30d", excerpt(text));
+  }
+  return std::min(value * unit->second, kCenturyS);
+}
+
+}  // namespace gemmd

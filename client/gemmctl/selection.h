@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "client/gemmctl/request.h"
+#include "client/readers/problem_set.h"
+
+// What a request's arguments choose. Warnings go to standard error.
+
+namespace gemmd {
+
+// The request's shard of its inputs and misses, costliest first. Only --misses uses the client.
+std::vector<SetEntry> chosen_set(const Request& request, Client& client);
+
+// Throws an Error unless the input stands for exactly one.
+Problem chosen_problem(const Request& request);
+
+// The request's conditions, and its --device if it has one.
+CacheFilter chosen_rows(const Request& request, Client& client);
+
+}  // namespace gemmd
