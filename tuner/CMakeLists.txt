@@ -1,4 +1,20 @@
+find_package(SQLite3 3.35 REQUIRED)
+
 add_library(gemmd_tuner STATIC
+  cache/cache_file.cc
+  cache/changes.cc
+  cache/entry_json.cc
+  cache/entry_store.cc
+  cache/import.cc
+  cache/json_reader.cc
+  cache/ledger.cc
+  cache/listing.cc
+  cache/maintenance.cc
+  cache/reading.cc
+  cache/schema.cc
+  cache/serving.cc
+  cache/sqlite.cc
+  cache/tally.cc
   checker.cc
   compile_pool.cc
   contest.cc
@@ -10,4 +26,8 @@ add_library(gemmd_tuner STATIC
   shortlist.cc
   statistics.cc
   tuner.cc)
-target_link_libraries(gemmd_tuner PUBLIC gemmd_types)
+target_link_libraries(gemmd_tuner PUBLIC gemmd_types PRIVATE gemmd_json SQLite::SQLite3)
+
+# In order: the Nth takes a cache from schema N - 1 to schema N.
+gemmd_embed(gemmd_tuner cache_migrations cache/sql/001_entries.sql)
+gemmd_embed(gemmd_tuner cache_statements cache/sql/statements.sql)

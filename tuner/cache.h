@@ -23,7 +23,8 @@ namespace gemmd {
 class Cache {
  public:
   // Makes the file and its folder if need be. `catalogs` are the devices in use, against which
-  // listings and imports judge staleness; they must outlive the cache.
+  // listings and imports judge staleness. They, and any catalog given later, must outlive the
+  // cache.
   explicit Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs = {});
   ~Cache();
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <string_view>
 
 namespace gemmd {
 
-class EntryStore;
+struct Entry;
 
 // No line of an export is longer, so a reader need not hold more.
 inline constexpr size_t kMaxExportLineBytes = 2 << 20;
@@ -33,9 +35,10 @@ class CacheImport {
 
   void read_line(std::string_view line);
   void end_file();
-  EntryStore& finish();
+  void finish();
+  void for_each_entry(const std::function<void(Entry&)>& visit);
 
-  std::unique_ptr<EntryStore> staged_;
+  std::unique_ptr<std::fstream> staged_;
   std::string name_;
   uint64_t line_number_ = 0;
   Expecting expecting_ = Expecting::kFile;

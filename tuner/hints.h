@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "gemmd/config.h"
@@ -23,5 +24,12 @@ constexpr bool bars(Verdict verdict) {
 // What a TuneOptions::budget_s of 0 stands for. It does not count time spent waiting for the
 // compiler, whereas a budget that the caller gives counts everything.
 inline constexpr double kDefaultBudgetS = 5;
+
+inline double budget_s_of(const TuneOptions& options) {
+  if (options.budget_s > 0) {
+    return options.budget_s;
+  }
+  return options.exhaustive ? std::numeric_limits<double>::infinity() : kDefaultBudgetS;
+}
 
 }  // namespace gemmd

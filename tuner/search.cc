@@ -15,13 +15,6 @@ constexpr double kNoLimitS = std::numeric_limits<double>::infinity();
 // The share of the budget after which no more candidates enter, which leaves time to race.
 constexpr double kEntryShare = 0.6;
 
-double budget_of(const TuneOptions& options) {
-  if (options.budget_s > 0) {
-    return options.budget_s;
-  }
-  return options.exhaustive ? kNoLimitS : kDefaultBudgetS;
-}
-
 bool is_barred_in(const std::vector<CandidateResult>& results, const Config& config) {
   return std::ranges::any_of(results, [&](const CandidateResult& result) {
     return result.config == config && bars(result.verdict);
@@ -104,7 +97,7 @@ bool await_build(const CompilePool::Job& job, const TuneProgress& progress, doub
 
 Result search(Backend& backend, CompilePool& pool, const Problem& problem,
               const TuneOptions& options, const TuneHints& hints, const TuneHooks& hooks) {
-  Session session(hooks, budget_of(options));
+  Session session(hooks, budget_s_of(options));
   const std::vector<Candidate> candidates = shortlist(backend, problem, options, hints);
   std::vector<std::shared_ptr<CompilePool::Job>> jobs(candidates.size());
   std::ranges::transform(candidates, jobs.begin(), [&](const Candidate& candidate) {

@@ -1,0 +1,190 @@
+#include "tuner/cache/cache_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace gemmd {
+namespace {
+
+// How long to wait for another connection's lock: usually, when the file is known to be failing or
+// a look-up waits, and when a user has asked for maintenance.
+constexpr int kUsualWaitMs = 1000;
+constexpr int kBriefWaitMs = 20;
+constexpr int kLongWaitMs = 5000;
+
+bool may_write(const std::filesystem::path& path) {
+  return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+// Even to read in WAL mode SQLite must make files beside the database, unless a writer has.
+Access access_to(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored) ||
+      (may_write(path) && may_write(path.parent_path()))) {
+    return Access::kWrite;
+  }
+  return std::filesystem::exists(path.string() + "-wal", ignored) ? Access::kRead
+                                                                  : Access::kImmutable;
+}
+
+std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::path whole =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  return error ? path : whole;
+}
+
+void transact(EntryStore& store, const CacheFile::Work& work) {
+  Transaction transaction(store.database());
+  work(store);
+  transaction.commit();
+}
+
+}  // namespace
+
+CacheFile::CacheFile(const std::filesystem::path& path) : path_(resolved(path)) {
+  open(kUsualWaitMs);
+}
+
+CacheFile::Stamp CacheFile::stamp() const {
+  struct stat status = {};
+  if (stat(path_.c_str(), &status) != 0) {
+    return {};
+  }
+  return {status.st_ino, status.st_size,
+          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
+std::string CacheFile::failure() const {
+  const std::lock_guard lock(state_mutex_);
+  if (!lasting_failure_.empty()) {
+    return lasting_failure_;
+  }
+  return write_failure_.empty() ? read_failure_ : write_failure_;
+}
+
+int CacheFile::wait_ms() const { return failure().empty() ? kUsualWaitMs : kBriefWaitMs; }
+
+// Needs the state's lock. Damage ends all writing, which could only make it worse.
+std::string CacheFile::describe(const DatabaseError& error) {
+  std::string text = fmt::format("cannot use the cache {}: {}", path_.string(), error.what());
+  if (error.is_damage()) {
+    text += "; move it away to start a new one";
+    lasting_failure_ = text;
+    is_damaged_ = true;
+    if (access_ == Access::kWrite) {
+      stamp_ = stamp();
+    }
+  }
+  return text;
+}
+
+void CacheFile::open(int wait_ms) {
+  writer_.reset();
+  {
+    const std::lock_guard lock(reader_mutex_);
+    reader_.reset();
+  }
+  std::error_code ignored;  // Opening the file says what is wrong.
+  std::filesystem::create_directories(path_.parent_path(), ignored);
+  const Access access = access_to(path_);
+  std::optional<DatabaseError> failure;
+  try {
+    if (access == Access::kWrite) {
+      writer_ = std::make_unique<EntryStore>(path_, access, wait_ms);
+    } else {
+      failure = DatabaseError("it or its folder is read-only, so new results are not saved");
+    }
+    // The last connection to close folds the log into the file, if it may write.
+    auto reader = std::make_unique<EntryStore>(path_, access, wait_ms);
+    reader->database().wait_for_locks(kBriefWaitMs);
+    const std::lock_guard lock(reader_mutex_);
+    reader_ = std::move(reader);
+  } catch (const DatabaseError& error) {
+    writer_.reset();
+    failure = error;
+  }
+  const std::lock_guard lock(state_mutex_);
+  access_ = access;
+  stamp_ = stamp();
+  is_damaged_ = false;
+  write_failure_ = read_failure_ = "";
+  lasting_failure_ = failure ? describe(*failure) : "";
+}
+
+bool CacheFile::needs_reopening() const {
+  const std::lock_guard lock(state_mutex_);
+  if (is_damaged_) {
+    return stamp() != stamp_;
+  }
+  if (writer_) {
+    return std::get<0>(stamp()) != std::get<0>(stamp_);
+  }
+  return !reader_ || stamp() != stamp_ || access_to(path_) != access_;
+}
+
+void CacheFile::reopen_if_needed() {
+  if (needs_reopening()) {
+    open(wait_ms());
+  }
+}
+
+bool CacheFile::read(const Work& work) {
+  const std::lock_guard lock(reader_mutex_);
+  if (!reader_) {
+    return false;
+  }
+  try {
+    work(*reader_);
+  } catch (const DatabaseError& error) {
+    const std::lock_guard state_lock(state_mutex_);
+    read_failure_ = describe(error);
+    return false;
+  }
+  const std::lock_guard state_lock(state_mutex_);
+  read_failure_.clear();
+  return true;
+}
+
+bool CacheFile::write(const Work& work) {
+  reopen_if_needed();
+  if (const std::lock_guard lock(state_mutex_); !lasting_failure_.empty()) {
+    return false;
+  }
+  try {
+    writer_->database().wait_for_locks(wait_ms());
+    transact(*writer_, work);
+  } catch (const DatabaseError& error) {
+    const std::lock_guard lock(state_mutex_);
+    write_failure_ = describe(error);
+    return false;
+  }
+  const std::lock_guard lock(state_mutex_);
+  write_failure_.clear();
+  return true;
+}
+
+void CacheFile::run_apart(bool writes, const Work& work) {
+  std::unique_lock lock(state_mutex_);
+  if (writes && !lasting_failure_.empty()) {
+    throw DatabaseError(lasting_failure_);
+  }
+  const Access access = access_;
+  const int wait_ms = lasting_failure_.empty() ? kLongWaitMs : kBriefWaitMs;
+  lock.unlock();
+  try {
+    EntryStore store(path_, access, wait_ms);
+    writes ? transact(store, work) : work(store);
+  } catch (const DatabaseError& error) {
+    lock.lock();
+    throw DatabaseError(describe(error));
+  }
+}
+
+void CacheFile::scan(const Work& work) { run_apart(false, work); }
+
+void CacheFile::rewrite(const Work& work) { run_apart(true, work); }
+
+}  // namespace gemmd

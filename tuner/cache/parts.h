@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "tuner/cache.h"
+#include "tuner/cache/ledger.h"
+
+namespace gemmd {
+
+struct Cache::Parts {
+  Parts(const std::filesystem::path& file, std::vector<const Catalog*> devices)
+      : catalogs(std::move(devices)), ledger(file) {}
+
+  std::vector<const Catalog*> catalogs;
+  Ledger ledger;
+};
+
+}  // namespace gemmd

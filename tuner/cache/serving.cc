@@ -1,0 +1,188 @@
+// Cache's methods for serving and recording.
+
+#include <algorithm>
+
+#include "kernels/fail.h"
+#include "tuner/cache/changes.h"
+#include "tuner/cache/parts.h"
+#include "tuner/cache/reading.h"
+
+namespace gemmd {
+namespace {
+
+constexpr size_t kMostHintedConfigs = 4;
+
+EntryKey entry_key(const Catalog& catalog, const Problem& problem) {
+  return {key_of(catalog.device()), problem};
+}
+
+bool may_serve(const Reading& reading, Trust trust) {
+  return reading.standing == Standing::kUsable &&
+         (trust == Trust::kAny || reading.to_verify.empty());
+}
+
+std::vector<Config> unbarred_defaults(const Entry& entry, const Catalog& catalog) {
+  std::vector<Config> configs = catalog.defaults(entry.key.problem);
+  const Config last_resort = configs.back();
+  for (const CandidateResult& bar : bars_of(entry, catalog)) {
+    std::erase(configs, bar.config);
+  }
+  return configs.empty() ? std::vector{last_resort} : configs;
+}
+
+// The answer for a problem whose own entry has none to give.
+CacheAnswer stand_in(Ledger& ledger, const Entry& own, const Catalog& catalog, Trust trust) {
+  for (const Entry& neighbour : ledger.neighbours(own.key)) {
+    Reading reading = read_entry(neighbour, &catalog);
+    Tuning& tuning = reading.result.tuning;
+    if (!may_serve(reading, trust) || objection(own, catalog, tuning.winner.config)) {
+      continue;
+    }
+    if (tuning.constant_b_winner && objection(own, catalog, tuning.constant_b_winner->config)) {
+      tuning.constant_b_winner.reset();
+    }
+    Result result{own.key.problem, Match::kNearest, std::move(tuning)};
+    result.unverified = reading.result.unverified;
+    return {std::move(result), neighbour.key.problem, std::move(reading.to_verify)};
+  }
+  const Config config = unbarred_defaults(own, catalog).front();
+  const Winner untimed{config, 0, 0, catalog.fingerprint(config.family).value_or("")};
+  return {{own.key.problem, Match::kDefault, {untimed}}, own.key.problem};
+}
+
+}  // namespace
+
+Cache::Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs)
+    : parts_(std::make_unique<Parts>(file, std::move(catalogs))) {}
+
+Cache::~Cache() = default;
+
+CacheAnswer Cache::look_up(const Catalog& catalog, const Problem& problem, Trust trust) {
+  const Entry entry = parts_->ledger.find(entry_key(catalog, problem), Detail::kBrief);
+  Reading reading = read_entry(entry, &catalog);
+  if (may_serve(reading, trust)) {
+    return {std::move(reading.result), problem, std::move(reading.to_verify)};
+  }
+  CacheAnswer answer = stand_in(parts_->ledger, entry, catalog, trust);
+  answer.result.stale = reading.result.stale;
+  answer.result.note = std::move(reading.result.note);
+  return answer;
+}
+
+std::vector<Config> Cache::defaults(const Catalog& catalog, const Problem& problem) {
+  return unbarred_defaults(parts_->ledger.find(entry_key(catalog, problem), Detail::kBrief),
+                           catalog);
+}
+
+std::vector<CandidateResult> Cache::candidates(const Catalog& catalog, const Problem& problem) {
+  return candidates_of(parts_->ledger.find(entry_key(catalog, problem), Detail::kWithCandidates));
+}
+
+std::optional<Result> Cache::already_tuned(const Catalog& catalog, const Problem& problem,
+                                           const TuneOptions& options) {
+  return settled_result(parts_->ledger.find(entry_key(catalog, problem), Detail::kWithCandidates),
+                        catalog, options);
+}
+
+TuneHints Cache::hints(const Catalog& catalog, const Problem& problem) {
+  const EntryKey key = entry_key(catalog, problem);
+  std::vector<Entry> entries = parts_->ledger.neighbours(key);
+  // Its own earlier winner runs again, so that a new search cannot end behind the old.
+  entries.insert(entries.begin(), parts_->ledger.find(key, Detail::kBrief));
+  TuneHints hints{.barred = bars_of(entries.front(), catalog)};
+  const auto suggest = [&](const Config& config) {
+    if (hints.neighbours.size() < kMostHintedConfigs &&
+        std::ranges::count(hints.neighbours, config) == 0) {
+      hints.neighbours.push_back(config);
+    }
+  };
+  for (const Entry& entry : entries) {
+    if (entry.tuning) {
+      suggest(entry.tuning->winner.config);
+      suggest(entry.tuning->constant_b_winner.value_or(entry.tuning->winner).config);
+    }
+  }
+  return hints;
+}
+
+void Cache::count_use(const Catalog& catalog, const Problem& problem, Match match,
+                      uint64_t look_ups, uint64_t launches) {
+  Ledger& ledger = parts_->ledger;
+  const EntryKey key = entry_key(catalog, problem);
+  if (match == Match::kExact) {
+    ledger.tally().add_hits(key, {look_ups, launches, unix_time_s()});
+    return;
+  }
+  // A client goes on launching the plan it has after the problem is tuned, and that is no miss.
+  if (problem.flops() > 0 && look_ups + launches > 0 &&
+      read_entry(ledger.find(key, Detail::kBrief), &catalog).standing != Standing::kUsable) {
+    ledger.tally().add_miss({key.device, problem, look_ups + launches, unix_time_s()});
+  }
+}
+
+Result Cache::store(const Catalog& catalog, Result result, const TuneOptions& options) {
+  if (result.match != Match::kExact) {
+    record_checks(catalog, result.problem, result.tuning.candidates);
+    return result;
+  }
+  const auto change = [&catalog, tuning = result.tuning, options,
+                       now_s = unix_time_s()](Entry& entry) {
+    take_tuning(entry, catalog, tuning, options, now_s);
+    return true;
+  };
+  const auto [entry, saved] =
+      parts_->ledger.update(entry_key(catalog, result.problem), change, true);
+  if (Reading served = read_entry(entry, &catalog);
+      options.only_family.empty() && served.standing == Standing::kUsable) {
+    result = std::move(served.result);
+  }
+  if (!saved) {
+    result.note = "kept only in memory: " + parts_->ledger.file().failure();
+  }
+  return result;
+}
+
+void Cache::record_checks(const Catalog& catalog, const Problem& problem,
+                          const std::vector<CandidateResult>& checks) {
+  const auto change = [&catalog, checks](Entry& entry) {
+    return take_checks(entry, catalog, checks);
+  };
+  // Most checks confirm what is known, and need no write lock.
+  Entry trial = parts_->ledger.find(entry_key(catalog, problem), Detail::kBrief);
+  if (change(trial)) {
+    parts_->ledger.update(trial.key, change, false);
+  }
+}
+
+void Cache::pin(const Catalog& catalog, const Problem& problem, const CandidateResult& check) {
+  const EntryKey key = entry_key(catalog, problem);
+  std::vector<CandidateResult> verdicts =
+      bars_of(parts_->ledger.find(key, Detail::kBrief), catalog);
+  verdicts.push_back(check);
+  for (const CandidateResult& verdict : verdicts) {
+    if (verdict.config == check.config && verdict.verdict != Verdict::kTimed) {
+      reject("cannot pin {} for {} ({}: {})", to_string(check.config), to_string(problem),
+             name_of(verdict.verdict), verdict.reason);
+    }
+  }
+  const auto change = [&catalog, check, now_s = unix_time_s()](Entry& entry) {
+    take_pin(entry, catalog, check, now_s);
+    return true;
+  };
+  parts_->ledger.update(key, change, true);
+}
+
+bool Cache::unpin(const Catalog& catalog, const Problem& problem) {
+  const EntryKey key = entry_key(catalog, problem);
+  if (!parts_->ledger.find(key, Detail::kBrief).pin) {
+    return false;
+  }
+  const auto change = [](Entry& entry) {
+    entry.pin.reset();
+    return true;
+  };
+  parts_->ledger.update(key, change, false);
+  return true;
+}
+
+}  // namespace gemmd

@@ -1,0 +1,150 @@
+-- Every statement that the cache runs, each under its name. {name} stands for another section.
+
+-- name: device_columns
+arch, model, compute_units
+
+-- name: device_values
+:arch, :model, :compute_units
+
+-- name: variant_columns
+batch, layout, a_dtype, b_dtype, out_dtype, scale, epilogue, accumulate, activation,
+pre_activation, amax, fast_math, bias_dtype, bias_grad_dtype, pre_activation_dtype, b_alignment,
+out_alignment
+
+-- name: variant_values
+:batch, :layout, :a_dtype, :b_dtype, :out_dtype, :scale, :epilogue, :accumulate, :activation,
+:pre_activation, :amax, :fast_math, :bias_dtype, :bias_grad_dtype, :pre_activation_dtype,
+:b_alignment, :out_alignment
+
+-- name: is_same_but_for_tokens
+({device_columns}, n, fixed_size, {variant_columns}) =
+({device_values}, :n, iif(:layout = 'NT', :m, :k), {variant_values})
+
+-- name: key_tokens
+iif(:layout = 'NT', :k, :m)
+
+-- name: has_key
+{is_same_but_for_tokens} AND tokens = {key_tokens} AND a_alignment = :a_alignment
+
+-- name: select_entries
+-- The problem's columns are in the order of for_each_field().
+SELECT id, {device_columns}, m, n, k, batch, layout, a_dtype, b_dtype, out_dtype, scale, epilogue,
+  accumulate, activation, pre_activation, amax, fast_math, bias_dtype, bias_grad_dtype,
+  pre_activation_dtype, a_alignment, b_alignment, out_alignment, hits, launches, used_at_s, record
+FROM entries
+
+-- name: find
+{select_entries} WHERE {has_key}
+
+-- name: select_neighbours
+-- In layout TT the token count is A's pitch, and so sets its alignment.
+{select_entries} WHERE {is_same_but_for_tokens} AND kernel IS NOT NULL
+  AND (a_alignment = :a_alignment OR layout = 'TT')
+
+-- name: neighbours_below
+{select_neighbours} AND tokens < {key_tokens} ORDER BY tokens DESC LIMIT 6
+
+-- name: neighbours_above
+{select_neighbours} AND tokens > {key_tokens} ORDER BY tokens LIMIT 6
+
+-- name: put
+INSERT INTO entries ({device_columns}, m, n, k, a_alignment, {variant_columns},
+  kernel, config, time_us, vendor_time_us, tuned_at_s, hits, launches, used_at_s, record)
+VALUES ({device_values}, :m, :n, :k, :a_alignment, {variant_values},
+  :kernel, :config, :time_us, :vendor_time_us, :tuned_at_s, :hits, :launches, :used_at_s, :record)
+ON CONFLICT DO UPDATE SET (kernel, config, time_us, vendor_time_us, tuned_at_s, record) =
+  (:kernel, :config, :time_us, :vendor_time_us, :tuned_at_s, :record)
+RETURNING id
+
+-- name: erase
+DELETE FROM entries WHERE id = :id
+
+-- name: find_candidates
+SELECT results FROM candidates WHERE entry_id = :id
+
+-- name: put_candidates
+REPLACE INTO candidates VALUES (:id, :results)
+
+-- name: passes_filter
+kernel IS NOT NULL
+AND (:arch IS NULL OR ({device_columns}) = ({device_values}))
+AND (:m IS NULL OR m = :m) AND (:n IS NULL OR n = :n) AND (:k IS NULL OR k = :k)
+AND (:dtype IS NULL OR :dtype IN (a_dtype, b_dtype))
+AND (:layout IS NULL OR layout = :layout)
+AND (:kernel = '' OR kernel = :kernel)
+AND (:idle_since_s IS NULL OR max(tuned_at_s, used_at_s) <= :idle_since_s)
+
+-- name: count
+SELECT count(*) FROM entries WHERE {passes_filter}
+
+-- name: scan
+-- {order} is one of the orders below, and {way} is ASC or DESC.
+{select_entries} WHERE {passes_filter} ORDER BY {order} LIMIT :limit OFFSET :offset
+
+-- name: by_key
+arch {way}, model {way}, compute_units {way}, n {way}, fixed_size {way}, batch {way}, layout {way},
+a_dtype {way}, b_dtype {way}, out_dtype {way}, scale {way}, epilogue {way}, accumulate {way},
+activation {way}, pre_activation {way}, amax {way}, fast_math {way}, bias_dtype {way},
+bias_grad_dtype {way}, pre_activation_dtype {way}, b_alignment {way}, out_alignment {way},
+tokens {way}, a_alignment {way}
+
+-- name: by_flops
+1.0 * m * n * k * batch {way}, id
+
+-- name: by_time
+time_us {way} NULLS LAST, id
+
+-- name: by_gain
+vendor_time_us / time_us {way} NULLS LAST, id
+
+-- name: by_hits
+hits {way}, id
+
+-- name: by_launches
+launches {way}, id
+
+-- name: by_tuned_at
+tuned_at_s {way}, id
+
+-- name: by_used_at
+used_at_s {way}, id
+
+-- name: add_hits
+UPDATE entries SET hits = hits + :hits, launches = launches + :launches, used_at_s = :used_at_s
+WHERE {has_key}
+
+-- name: add_miss
+INSERT INTO misses VALUES ({device_values}, :problem, :count, :seen_at_s)
+ON CONFLICT DO UPDATE SET count = count + :count, seen_at_s = :seen_at_s
+
+-- name: erase_miss
+DELETE FROM misses WHERE ({device_columns}, problem) = ({device_values}, :problem)
+
+-- name: trim_misses
+DELETE FROM misses WHERE rowid IN (
+  SELECT rowid FROM misses ORDER BY count, seen_at_s
+  LIMIT max(0, (SELECT count(*) FROM misses) - :limit))
+
+-- name: misses
+SELECT {device_columns}, problem, count, seen_at_s FROM misses
+WHERE :arch IS NULL OR ({device_columns}) = ({device_values})
+ORDER BY count DESC, rowid LIMIT :limit
+
+-- name: totals
+SELECT row_count, hits, launches, saved_us, (SELECT count(*) FROM misses) FROM totals
+
+-- name: integrity_check
+PRAGMA integrity_check(20)
+
+-- name: identify
+SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+FROM pragma_application_id, pragma_user_version
+
+-- name: set_up_connection
+PRAGMA foreign_keys = ON;
+PRAGMA cache_size = -16000;
+
+-- name: set_up_writer
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA journal_size_limit = 16000000;
