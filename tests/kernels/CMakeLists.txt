@@ -1,2 +1,13 @@
+gemmd_test(kernels_test
+  SOURCES
+    error_limit_test.cc
+    formats_test.cc
+    gemm_test.cc
+    json_test.cc
+    problem_test.cc
+    reference_test.cc
+    text_test.cc
+  LIBRARIES gemmd_cpu gemmd_json)
+
 add_subdirectory(cpu)
 add_subdirectory(cuda)
