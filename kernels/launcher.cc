@@ -19,7 +19,14 @@ void check_loadable(const Plan& plan, const std::string& arch) {
 }
 
 std::optional<std::string> mismatch(const Problem& planned, const Problem& called) {
-  Problem expected = with_tokens(planned, called.tokens());
+  // Layouts keep their tokens in different sizes.
+  Problem expected = planned;
+  if (planned.layout == called.layout) {
+    expected = with_tokens(planned, called.tokens());
+  } else {
+    expected.m = called.m;
+    expected.k = called.k;
+  }
   expected.a_alignment = called.a_alignment;
   expected.b_alignment = called.b_alignment;
   expected.out_alignment = called.out_alignment;

@@ -19,22 +19,34 @@ std::string text_of_field(const Field& field) {
   }
 }
 
+// A problem has six types, so the message says which one it is.
+template <class Enum>
+Enum parse_field(std::string_view name, std::string_view text) {
+  try {
+    return parse<Enum>(text);
+  } catch (const Error& error) {
+    reject("{}{}", std::is_same_v<Enum, DType> ? fmt::format("{}: ", name) : "", error.what());
+  }
+}
+
 template <class Field>
 void read_field(std::string_view name, std::string_view text, Field& field) {
   if constexpr (std::is_same_v<Field, std::optional<DType>>) {
-    field = text == "none" ? std::nullopt : std::optional(parse<DType>(text));
+    field = text == "none" ? std::nullopt : std::optional(parse_field<DType>(name, text));
   } else if constexpr (std::is_enum_v<Field>) {
-    field = parse<Field>(text);
+    field = parse_field<Field>(name, text);
   } else if constexpr (std::is_same_v<Field, bool>) {
     if (text != "true" && text != "false") {
       reject("{} is '{}', but it must be true or false", name, text);
     }
     field = text == "true";
   } else {
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), field);
+    Field number = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
     if (error != std::errc() || end != text.end()) {
       reject("{} is '{}', but it must be a whole number up to {}", name, text, kMaxDimension);
     }
+    field = number;
   }
 }
 
