@@ -15,5 +15,11 @@ target_link_libraries(gemmd_conformance PUBLIC gemmd_kernels gemmd_cpu GTest::gt
 target_compile_options(gemmd_conformance PRIVATE -O2)
 
 gemmd_test(conformance_test
-  SOURCES backend_test.cc conformance_test.cc huge_test.cc reference_test.cc sensitivity_test.cc
+  SOURCES
+    backend_test.cc
+    chain_test.cc
+    conformance_test.cc
+    huge_test.cc
+    reference_test.cc
+    sensitivity_test.cc
   LIBRARIES gemmd_conformance)

@@ -1,5 +1,4 @@
-// Every kernel family of every backend against the float64 reference. The numbers of trials are
-// set by a GPU, where each one compiles a kernel.
+// Every kernel family of every backend against the float64 reference.
 
 #include <cstdlib>
 #include <set>
@@ -31,7 +30,9 @@ TEST_P(Conformance, EveryPairOfFeaturesIsRight) {
 
 TEST_P(Conformance, PairsOfSettingsAreRight) {
   const auto cases = random_cases(compute_units(), 160, 0.85, chosen_seed() + 1);
-  const std::vector<Trial> trials = covering_settings(*backend_, cases, 140);
+  // A GPU's kernels have many more settings.
+  const int most_trials = backend_->catalog().device().kind == DeviceKind::kCpu ? 80 : 400;
+  const std::vector<Trial> trials = covering_settings(*backend_, cases, most_trials);
   std::set<std::string> tried;
   for (const Trial& trial : trials) {
     tried.insert(trial.config.family);

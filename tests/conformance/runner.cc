@@ -20,6 +20,7 @@ namespace gemmd::conformance {
 namespace {
 
 constexpr unsigned kHangSeconds = 20;
+constexpr unsigned kHangSecondsUnderAChecker = 120;
 constexpr int kDeviceFaultStatus = 3;
 
 std::string line_of(const Trial& trial) {
@@ -151,7 +152,9 @@ class Runner {
     const Trial& trial = *prepared.trial;
     std::string line = line_of(trial);
     log("run " + line);
-    alarm(backend_.catalog().device().kind == DeviceKind::kCpu ? 0 : kHangSeconds);
+    if (backend_.catalog().device().kind != DeviceKind::kCpu) {
+      alarm(trial.call.guarded ? kHangSeconds : kHangSecondsUnderAChecker);
+    }
     try {
       if (prepared.error) {
         std::rethrow_exception(prepared.error);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <queue>
 #include <random>
 #include <set>
 
@@ -12,7 +13,7 @@
 namespace gemmd::conformance {
 namespace {
 
-constexpr size_t kMostOptionsPerCase = 96;
+constexpr size_t kMostOptionsPerCase = 200;
 
 // A config that a case can run.
 struct Option {
@@ -23,10 +24,12 @@ struct Option {
 
 class SettingCoverage {
  public:
-  // By family. Where there are very many, a random part of them.
+  // By family. Where there are very many, the shortlist and a random part of the rest.
   std::map<std::string, std::vector<Option>> options(Backend& backend, const FeaturedCase& c) {
     std::vector<Candidate> candidates = backend.candidates(laid_out(c.call).problem);
     std::shuffle(candidates.begin(), candidates.end(), std::mt19937_64(c.call.seed));
+    std::stable_partition(candidates.begin(), candidates.end(),
+                          [](const Candidate& candidate) { return candidate.shortlisted; });
     std::map<std::string, std::vector<Option>> families;
     for (Candidate& candidate : candidates) {
       std::vector<Option>& family = families[candidate.config.family];
@@ -38,26 +41,29 @@ class SettingCoverage {
     return families;
   }
 
-  // The option that adds most, or null if none adds anything.
-  const Option* best(const std::vector<Option>& options) const {
+  int gain(const Option& option) const {
     constexpr int kSettingPairWeight = 64;
-    const Option* found = nullptr;
-    int most = 0;
-    for (const Option& option : options) {
-      const int gain = kSettingPairWeight * among_settings_.gain(option.settings) +
-                       with_features_.gain(option.settings, option.featured->traits);
-      if (gain > most) {
-        most = gain;
-        found = &option;
-      }
-    }
-    return found;
+    return kSettingPairWeight * among_settings_.gain(option.settings) +
+           with_features_.gain(option.settings, option.featured->traits);
   }
 
-  Trial take(const Option& option) {
-    among_settings_.add(option.settings);
-    with_features_.add(option.settings, option.featured->traits);
-    return {option.featured->call, option.config};
+  // Takes the option that adds most, again and again. Gains only ever fall, so one that is still as
+  // large as it was recorded is the largest.
+  void take_best(const std::vector<Option>& options, int count, std::vector<Trial>& trials) {
+    std::priority_queue<std::pair<int, int>> gains_and_indices;
+    for (int index = 0; index < std::ssize(options); ++index) {
+      gains_and_indices.emplace(gain(options[index]), index);
+    }
+    while (count > 0 && !gains_and_indices.empty()) {
+      const auto [recorded, index] = gains_and_indices.top();
+      gains_and_indices.pop();
+      if (const int now = gain(options[index]); now == recorded) {
+        trials.push_back(take(options[index]));
+        --count;
+      } else if (now > 0) {
+        gains_and_indices.emplace(now, index);
+      }
+    }
   }
 
   void print_share(const std::vector<Option>& options) const {
@@ -76,6 +82,12 @@ class SettingCoverage {
   }
 
  private:
+  Trial take(const Option& option) {
+    among_settings_.add(option.settings);
+    with_features_.add(option.settings, option.featured->traits);
+    return {option.featured->call, option.config};
+  }
+
   Traits traits_of(const Config& config) {
     Traits traits;
     const auto add = [&](const std::string& name, int64_t value) {
@@ -117,8 +129,7 @@ std::vector<Trial> varied_over_each_family(Backend& backend,
   std::vector<Trial> trials;
   for (const FeaturedCase& c : cases) {
     for (const auto& [family, options] : coverage.options(backend, c)) {
-      const Option* best = coverage.best(options);
-      trials.push_back(coverage.take(best != nullptr ? *best : options.front()));
+      coverage.take_best(options, 1, trials);
     }
   }
   return trials;
@@ -136,10 +147,7 @@ std::vector<Trial> covering_settings(Backend& backend, const std::vector<Feature
   }
   std::vector<Trial> trials;
   for (const std::vector<Option>& pool : ours_and_vendors) {
-    const Option* best = nullptr;
-    for (int taken = 0; taken < most_trials && (best = coverage.best(pool)) != nullptr; ++taken) {
-      trials.push_back(coverage.take(*best));
-    }
+    coverage.take_best(pool, most_trials, trials);
     coverage.print_share(pool);
   }
   return trials;

@@ -19,6 +19,7 @@ namespace {
 constexpr std::array kConvertedTypes = {DType::kF16,  DType::kBF16,     DType::kE4M3,
                                         DType::kE5M2, DType::kE4M3Fnuz, DType::kE5M2Fnuz};
 
+// Calls check(backend) under each in turn.
 template <class Check>
 void for_each_instruction_set(const Check& check) {
   const auto backend = open_backend("cpu");  // Fixes the device's description first.
@@ -32,6 +33,7 @@ void for_each_instruction_set(const Check& check) {
     }
   }
   hwy::SetSupportedTargetsForTest(0);
+  EXPECT_FALSE(last.starts_with("avx")) << "the baseline was never reached";
 }
 
 int64_t codes_of(DType dtype) { return int64_t{1} << (8 * size_bytes(dtype)); }
