@@ -72,7 +72,8 @@ void keep_best(Field& field, size_t count) {
 void narrow(Field& field, const RaceRules& rules, int rounds, double spent_s) {
   drop_trailing(field);
   if (rounds >= 2 && spent_s > rules.enough_s / 2) {
-    keep_best(field, rounds == 2 ? kSemifinalists : kFinalists);
+    // A field of thousands has many near ties, which a single cut would settle by luck.
+    keep_best(field, std::max(field.size() / 4, rounds == 2 ? kSemifinalists : kFinalists));
   }
 }
 
