@@ -32,5 +32,6 @@ add_subdirectory(client)
 
 if(GEMMD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

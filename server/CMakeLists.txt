@@ -1,0 +1,36 @@
+find_package(CLI11 REQUIRED)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+
+gemmd_generate(gemmd_worker_messages pb "${CMAKE_CURRENT_SOURCE_DIR}" worker)
+target_link_libraries(gemmd_worker_messages PUBLIC gemmd_messages)
+
+add_library(gemmd_server STATIC
+  attachments.cc
+  buffer.cc
+  cache_calls.cc
+  choice.cc
+  daemon.cc
+  device.cc
+  gemm_list.cc
+  job_queue.cc
+  log.cc
+  premises.cc
+  program.cc
+  rpc_server.cc
+  runner.cc
+  serve.cc
+  served_run.cc
+  supervisor.cc
+  tune_list.cc
+  worker.cc
+  worker_process.cc
+  worker_wire.cc)
+target_compile_definitions(gemmd_server PRIVATE GEMMD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gemmd_server
+  PUBLIC gemmd_kernels
+  PRIVATE gemmd_grpc gemmd_proto gemmd_tuner gemmd_worker_messages
+          CLI11::CLI11 spdlog::spdlog "${GRPC_REFLECTION}")
+
+add_executable(gemmd main.cc)
+target_link_libraries(gemmd PRIVATE gemmd_server)
+install(TARGETS gemmd)

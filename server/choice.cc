@@ -1,0 +1,115 @@
+#include "server/choice.h"
+
+#include "proto/convert.h"
+
+namespace gemmd::server {
+
+MissPolicy read_miss_policy(const Device& device, v1::OnMiss on_miss,
+                            const v1::TuneOptions& options) {
+  MissPolicy policy = {enum_from_wire("on_miss", on_miss, OnMiss::kTune), from_wire(options)};
+  if (!policy.options.only_family.empty()) {
+    reject("tune_options.only_family is '{}', but only Tune and Bench take a family",
+           policy.options.only_family);
+  }
+  device.check_options(policy.options);
+  return policy;
+}
+
+Choice::Choice(Device& device, const Problem& problem, bool constant_b, const MissPolicy& policy,
+               const Watch& watch)
+    : device_(&device), problem_(problem) {
+  CacheAnswer answer = device.cache().look_up(device.catalog(), problem);
+  if (answer.result.match == Match::kExact && answer.result.unverified) {
+    answer = verified(answer, watch);
+  }
+  if (answer.result.match != Match::kExact && problem.flops() > 0) {
+    if (policy.on_miss == OnMiss::kTune) {
+      tune(policy.options, watch);
+      answer = device.cache().look_up(device.catalog(), problem);
+    } else if (policy.on_miss == OnMiss::kBackground) {
+      device.tune_when_idle(problem, policy.options);
+    }
+  }
+  if (answer.result.unverified) {
+    answer = verified(answer, watch);
+  }
+  const Tuning& tuning = answer.result.tuning;
+  const bool has_own_winner = constant_b && tuning.constant_b_winner;
+  match_ = answer.result.match;
+  config_ = to_string((has_own_winner ? *tuning.constant_b_winner : tuning.winner).config);
+}
+
+CacheAnswer Choice::verified(const CacheAnswer& answer, const Watch& watch) {
+  Cache& cache = device_->cache();
+  try {
+    std::vector<CandidateResult> checks;
+    checks.reserve(answer.to_verify.size());
+    for (const Config& config : answer.to_verify) {
+      checks.push_back(device_->verify(answer.source, config, watch));
+    }
+    cache.record_checks(device_->catalog(), answer.source, checks);
+  } catch (const Error& error) {
+    if (ends_call(error)) {
+      throw;
+    }
+    note_ = fmt::format("an imported config could not be verified: {}", error.what());
+  }
+  return cache.look_up(device_->catalog(), problem_, Trust::kVerifiedOnly);
+}
+
+void Choice::tune(const TuneOptions& options, const Watch& watch) {
+  try {
+    note_ = device_->tune(problem_, {options}, watch).note;
+  } catch (const Error& error) {
+    if (ends_call(error)) {
+      throw;
+    }
+    note_ = fmt::format("tuning failed: {}", error.what());
+  }
+}
+
+void Choice::refuse(const std::string& config, const std::string& reason) {
+  refused_.insert(config);
+  if (config != config_) {
+    return;
+  }
+  for (const Config& next : device_->cache().defaults(device_->catalog(), problem_)) {
+    if (!refused_.contains(to_string(next))) {
+      note_ = fmt::format("'{}' was passed over: {}", config, reason);
+      config_ = to_string(next);
+      match_ = Match::kDefault;
+      return;
+    }
+  }
+  fail(ErrorCode::kUnsupported, "no kernel is left for {}; the last was '{}': {}",
+       to_string(problem_), config, reason);
+}
+
+v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
+                             const Watch& watch) {
+  const Problem problem = checked(from_wire(request.problem()));
+  Choice choice(device, problem, request.constant_b(),
+                read_miss_policy(device, request.on_miss(), request.tune_options()), watch);
+  if (request.refused_configs().empty()) {
+    device.cache().count_use(device.catalog(), problem, choice.match(), 1, 0);
+  }
+  for (const std::string& config : request.refused_configs()) {
+    choice.refuse(config, "the client refused it");
+  }
+  worker::Call call;
+  to_wire(problem, *call.mutable_build()->mutable_problem());
+  while (true) {
+    call.mutable_build()->set_config(choice.config());
+    worker::Reply reply = device.supervisor().with_worker(
+        [&](const std::shared_ptr<WorkerProcess>& worker) { return worker->do_call(call); });
+    if (reply.has_plan()) {
+      v1::GetPlanResponse response;
+      response.mutable_plan()->Swap(reply.mutable_plan());
+      response.set_match(enum_to_wire<v1::Match>(choice.match()));
+      return response;
+    }
+    choice.refuse(call.build().config(), reply.refusal().reason());
+  }
+}
+
+}  // namespace gemmd::server

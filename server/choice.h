@@ -1,0 +1,50 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "gemmd/v1/gemmd.pb.h"
+#include "server/device.h"
+
+namespace gemmd::server {
+
+// What a caller wants done about a miss.
+struct MissPolicy {
+  OnMiss on_miss = OnMiss::kTune;
+  TuneOptions options = {};
+};
+
+// Throws an Error that names what is wrong.
+MissPolicy read_miss_policy(const Device& device, v1::OnMiss on_miss,
+                            const v1::TuneOptions& options);
+
+// The config that serves a problem: the best one known that is verified and has not been refused.
+class Choice {
+ public:
+  // Tunes and verifies first where that is due. A tuning that fails only leaves a note.
+  Choice(Device& device, const Problem& problem, bool constant_b, const MissPolicy& policy,
+         const Watch& watch);
+
+  const Problem& problem() const { return problem_; }
+  Match match() const { return match_; }
+  const std::string& config() const { return config_; }
+  const std::string& note() const { return note_; }
+
+  // Moves on to the next best if this is the present one. Throws kUnsupported if none is left.
+  void refuse(const std::string& config, const std::string& reason);
+
+ private:
+  CacheAnswer verified(const CacheAnswer& answer, const Watch& watch);
+  void tune(const TuneOptions& options, const Watch& watch);
+
+  Device* device_;
+  Problem problem_;
+  Match match_ = Match::kDefault;
+  std::string config_;
+  std::string note_;
+  std::set<std::string> refused_;
+};
+
+v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request, const Watch& watch);
+
+}  // namespace gemmd::server

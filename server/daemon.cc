@@ -1,0 +1,126 @@
+#include "server/daemon.h"
+
+#include <fmt/format.h>
+
+#include "kernels/devices.h"
+#include "server/log.h"
+
+namespace gemmd::server {
+namespace {
+
+constexpr double kStopGraceS = 10;
+
+}  // namespace
+
+Daemon::Busy::Busy(Daemon& daemon) : daemon_(daemon) {
+  ++daemon.calls_;
+  if (daemon.stopping_) {
+    --daemon.calls_;
+    throw stopping_error();
+  }
+}
+
+Daemon::Busy::~Busy() {
+  daemon_.last_busy_ = Clock::now();
+  --daemon_.calls_;
+}
+
+Daemon::Daemon(const Settings& settings) : settings_(settings) {
+  open_catalogs();
+  std::vector<const Catalog*> catalogs;
+  for (const auto& catalog : catalogs_) {
+    catalogs.push_back(catalog.get());
+    log(Level::kInfo, "{} is {} ({})", to_string(catalog->device()), catalog->device().model,
+        catalog->device().arch);
+  }
+  for (const std::string& reason : missing_backends_) {
+    log(Level::kInfo, "not using {}", reason);
+  }
+  cache_ = std::make_unique<Cache>(settings.cache_file, catalogs);
+  if (const std::string failure = cache_->status().failure; !failure.empty()) {
+    log(Level::kWarning, "results are kept in memory for now: {}", failure);
+  }
+  for (const Catalog* catalog : catalogs) {
+    devices_.push_back(std::make_unique<Device>(*catalog, *cache_, settings));
+  }
+  last_busy_ = Clock::now();
+}
+
+void Daemon::open_catalogs() {
+  for (const std::string& name : settings_.devices) {
+    std::unique_ptr<Catalog> catalog = open_catalog(name);
+    const auto same = [&](auto& known) { return known->device().uuid == catalog->device().uuid; };
+    if (std::ranges::none_of(catalogs_, same)) {
+      catalogs_.push_back(std::move(catalog));
+    }
+  }
+  if (!catalogs_.empty()) {
+    return;
+  }
+  missing_backends_ = missing_backends();
+  for (const std::string& uuid : visible_devices()) {
+    try {
+      catalogs_.push_back(open_catalog(uuid));
+    } catch (const Error& error) {
+      missing_backends_.push_back(fmt::format("{}: {}", uuid, error.what()));
+    }
+  }
+}
+
+Device& Daemon::device(std::string_view name) {
+  std::vector<std::string> names;
+  for (const auto& device : devices_) {
+    if (name.empty() || name == device->info().uuid ||
+        name == names.emplace_back(to_string(device->info()))) {
+      return *device;
+    }
+  }
+  fail(ErrorCode::kNotFound, "the daemon has no device '{}'; it serves {}", name,
+       fmt::join(names, ", "));
+}
+
+DaemonStatus Daemon::status() {
+  DaemonStatus status = {.version = GEMMD_VERSION,
+                         .address = settings_.address,
+                         .pid = getpid(),
+                         .uptime_s = seconds_since(started_),
+                         .missing_backends = missing_backends_,
+                         .cache = cache_->status()};
+  for (const auto& device : devices_) {
+    status.devices.push_back(device->status());
+  }
+  attachments_.describe(status);
+  return status;
+}
+
+double Daemon::tend() {
+  DaemonStatus holdings;
+  attachments_.describe(holdings);
+  bool busy = calls_ > 0 || holdings.clients > 0;
+  for (const auto& device : devices_) {
+    device->supervisor().tend();
+    DeviceStatus work;
+    device->queue().describe(work);
+    busy = busy || work.queued + work.background > 0;
+  }
+  if (busy) {
+    last_busy_ = Clock::now();
+  }
+  return seconds_since(last_busy_);
+}
+
+void Daemon::stop() {
+  stopping_ = true;
+  for (const auto& device : devices_) {
+    device->queue().stop();
+  }
+  for (const auto start = Clock::now(); calls_ > 0 && seconds_since(start) < kStopGraceS;) {
+    tend();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  for (const auto& device : devices_) {
+    device->supervisor().stop();
+  }
+}
+
+}  // namespace gemmd::server

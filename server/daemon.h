@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "server/attachments.h"
+#include "server/device.h"
+
+namespace gemmd::server {
+
+// All that the calls work on: the devices, the cache and the attached clients. Thread-safe.
+class Daemon {
+ public:
+  // Counts as a call under way while it lives. Throws once the daemon is stopping.
+  class Busy {
+   public:
+    explicit Busy(Daemon& daemon);
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy();
+
+   private:
+    Daemon& daemon_;
+  };
+
+  explicit Daemon(const Settings& settings);
+
+  Cache& cache() { return *cache_; }
+  Attachments& attachments() { return attachments_; }
+  const std::vector<std::unique_ptr<Device>>& devices() { return devices_; }
+
+  // Empty names the first. Throws kNotFound.
+  Device& device(std::string_view name);
+
+  DaemonStatus status();
+
+  // Looks after the workers, and returns for how long there has been nothing to do. Call it several
+  // times a second.
+  double tend();
+
+  // Ends the tunings at once, gives the other calls some seconds, and then kills the workers.
+  void stop();
+
+ private:
+  void open_catalogs();
+
+  const Settings& settings_;
+  const Clock::time_point started_ = Clock::now();
+  std::vector<std::string> missing_backends_;
+  std::vector<std::unique_ptr<Catalog>> catalogs_;
+  std::unique_ptr<Cache> cache_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  Attachments attachments_;
+  std::atomic<int> calls_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<Clock::time_point> last_busy_ = Clock::now();
+};
+
+}  // namespace gemmd::server

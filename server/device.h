@@ -1,0 +1,64 @@
+#pragma once
+
+#include <span>
+
+#include "server/job_queue.h"
+#include "server/supervisor.h"
+#include "tuner/cache.h"
+
+namespace gemmd::server {
+
+struct TuneOrder {
+  TuneOptions options = {};
+  bool force = false;
+  std::vector<Problem> upcoming = {};  // What the same caller will ask for next.
+};
+
+// One device as the daemon sees it: its worker, its queue and its part of the cache. Problems must
+// be checked. Thread-safe.
+//
+// A candidate that takes down two workers is recorded and barred, and the work goes on without it.
+class Device {
+ public:
+  Device(const Catalog& catalog, Cache& cache, const Settings& settings);
+  ~Device();
+
+  const Catalog& catalog() const { return catalog_; }
+  const DeviceInfo& info() const { return catalog_.device(); }
+  Cache& cache() { return cache_; }
+  Supervisor& supervisor() { return supervisor_; }
+  JobQueue& queue() { return queue_; }
+
+  // Throws an Error that names an option that is wrong.
+  void check_options(const TuneOptions& options) const;
+
+  // Tunes and stores it, unless that has been done by the time its turn comes.
+  Result tune(const Problem& problem, const TuneOrder& order, const Watch& watch);
+  void tune_when_idle(const Problem& problem, const TuneOptions& options);
+
+  // Checks a config against the reference, and leaves it to the caller to record the verdict.
+  CandidateResult verify(const Problem& problem, const Config& config, const Watch& watch);
+
+  Result retime(const Problem& problem, const Config& config, const Watch& watch);
+
+  DeviceStatus status();
+
+ private:
+  Task tuning_task(const Problem& problem, const TuneOrder& order);
+  Result search(const Problem& problem, const TuneOrder& order, bool only_if_idle,
+                const Report& report);
+  void redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left);
+
+  // Sends a job until a worker survives it. `on_guilty` returns whether to go on.
+  std::optional<worker::Reply> persist(
+      const std::function<worker::Job()>& make_job, const Report& report,
+      const std::function<bool(const CandidateResult&)>& on_guilty);
+
+  const Catalog& catalog_;
+  Cache& cache_;
+  std::atomic<uint64_t> tunings_ = 0;
+  Supervisor supervisor_;
+  JobQueue queue_;
+};
+
+}  // namespace gemmd::server

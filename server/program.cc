@@ -1,0 +1,95 @@
+#include "server/program.h"
+
+#include <CLI/CLI.hpp>
+
+#include "kernels/fail.h"
+#include "server/premises.h"
+#include "server/serve.h"
+#include "server/worker_wire.h"
+
+namespace gemmd::server {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+std::filesystem::path default_cache_file() {
+  if (const std::string file = environment_value("GEMMD_CACHE"); !file.empty()) {
+    return file;
+  }
+  if (const std::string folder = environment_value("XDG_CACHE_HOME"); folder.starts_with('/')) {
+    return folder + "/gemmd/cache.db";
+  }
+  if (const std::string home = environment_value("HOME"); home.starts_with('/')) {
+    return home + "/.cache/gemmd/cache.db";
+  }
+  reject("there is no home folder for the cache; name a file with --cache or GEMMD_CACHE");
+}
+
+void add_seconds(CLI::App& app, const std::string& flag, double& seconds, const std::string& help) {
+  app.add_option(flag, seconds, help)->type_name("SECONDS")->capture_default_str();
+}
+
+void check_seconds(std::string_view flag, double seconds, double least) {
+  if (std::isnan(seconds) || seconds < least) {
+    reject("{} is {}, but it must be at least {}", flag, seconds, least);
+  }
+}
+
+int run_daemon(int argc, char** argv) {
+  Settings settings;
+  std::string cache;
+  bool detach = false;
+  CLI::App app("Finds the fastest correct kernel for each matrix product, and serves it.", "gemmd");
+  app.set_version_flag("--version", GEMMD_VERSION);
+  app.add_option("--listen", settings.address, "The socket; else GEMMD_ADDRESS or the XDG default")
+      ->type_name("unix:PATH");
+  app.add_option("--cache", cache, "The cache; else GEMMD_CACHE or the XDG default")
+      ->type_name("FILE");
+  app.add_option("--device", settings.devices, "cpu, cuda:N or a UUID; all, unless some are named")
+      ->type_name("DEVICE");
+  add_seconds(app, "--idle-exit", settings.idle_exit_s, "Exit after so long idle; 0 is never");
+  add_seconds(app, "--worker-idle-exit", settings.worker_idle_exit_s,
+              "Free a device after so long idle; 0 is never");
+  add_seconds(app, "--hang-timeout", settings.hang_timeout_s,
+              "Kill a worker whose kernel overruns by so long");
+  app.add_flag("--detach", detach, "Return once the daemon is listening, and leave it running");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
+  }
+  check_seconds("--idle-exit", settings.idle_exit_s, 0);
+  check_seconds("--worker-idle-exit", settings.worker_idle_exit_s, 0);
+  check_seconds("--hang-timeout", settings.hang_timeout_s, 0.1);
+  settings.address = Address(settings.address).text();
+  settings.cache_file =
+      std::filesystem::absolute(cache.empty() ? default_cache_file().native() : cache);
+  serve(settings, detach);
+  return EXIT_SUCCESS;
+}
+
+int report_failure(const std::exception& error, int status) {
+  fmt::print(stderr, "gemmd: {}\n", error.what());
+  return status;
+}
+
+}  // namespace
+
+int run_program(int argc, char** argv, OpenBackend open) {
+  try {
+    if (argc == 5 && argv[1] == kWorkerFlag) {
+      run_worker(argv[2], argv[3], std::stod(argv[4]), open);
+    }
+    return run_daemon(argc, argv);
+  } catch (const AddressTaken& error) {
+    return report_failure(error, kExitAddressTaken);
+  } catch (const Error& error) {
+    const bool bad_input =
+        error.code() == ErrorCode::kInvalidArgument || error.code() == ErrorCode::kNotFound;
+    return report_failure(error, bad_input ? kExitUsage : EXIT_FAILURE);
+  } catch (const std::exception& error) {
+    return report_failure(error, EXIT_FAILURE);
+  }
+}
+
+}  // namespace gemmd::server

@@ -1,0 +1,138 @@
+#include "server/runner.h"
+
+#include <cstring>
+
+#include "proto/convert.h"
+
+namespace gemmd::server {
+namespace {
+
+constexpr size_t kMaxLoadedKernels = 1024;
+constexpr uint64_t kMaxKeptWorkspaceBytes = 256 << 20;
+
+void refuse_kernel(worker::Reply& reply, size_t kernel, const std::string& reason) {
+  reply.mutable_refusal()->set_kernel(kernel);
+  reply.mutable_refusal()->set_reason(valid_utf8(reason));
+}
+
+}  // namespace
+
+void Runner::answer(const worker::Call& call, const Descriptor& passed, worker::Reply& reply) {
+  heartbeat_.allow(kCompileAllowanceS);
+  if (call.has_run()) {
+    run(call.run(), reply);
+  } else if (call.has_build()) {
+    build(call.build(), reply);
+  } else if (call.has_open()) {
+    reply.set_size_bytes(open(call.open(), passed));
+  } else {
+    buffers_.erase(call.close());
+  }
+}
+
+void Runner::build(const worker::Kernel& kernel, worker::Reply& reply) {
+  try {
+    const Plan plan = backend_.build(from_wire(kernel.problem()), parse_config(kernel.config()));
+    to_wire(plan, *reply.mutable_plan());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnsupported) {
+      throw;
+    }
+    refuse_kernel(reply, 0, error.what());
+  }
+}
+
+uint64_t Runner::open(const worker::OpenBuffer& request, const Descriptor& memfd) {
+  OpenedBuffer buffer;
+  if (request.ipc_handle().empty()) {
+    buffer.mapping = std::make_unique<Mapping>(memfd.get(), request.size_bytes());
+    buffer.memory = backend_.map_host(buffer.mapping->data(), request.size_bytes());
+  } else {
+    buffer.memory = backend_.open_shared(request.ipc_handle());
+  }
+  // After a restart of the worker, the handle might name something smaller.
+  const uint64_t size_bytes = buffer.memory->size_bytes();
+  if (size_bytes < request.size_bytes()) {
+    reject("the buffer is said to have {} bytes, but its allocation has {}", request.size_bytes(),
+           size_bytes);
+  }
+  buffers_.try_emplace(request.id(), std::move(buffer));
+  return size_bytes;
+}
+
+const Runner::LoadedKernel& Runner::load(const worker::Kernel& kernel) {
+  const std::pair key(from_wire(kernel.problem()), kernel.config());
+  if (const auto found = kernels_.find(key); found != kernels_.end()) {
+    return found->second;
+  }
+  heartbeat_.allow(kCompileAllowanceS);
+  LoadedKernel loaded;
+  try {
+    loaded.executable =
+        backend_.launcher().load(backend_.build(key.first, parse_config(key.second)));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnsupported) {
+      throw;
+    }
+    loaded.refusal = error.what();
+  }
+  return kernels_[key] = std::move(loaded);
+}
+
+void Runner::run(const worker::Run& request, worker::Reply& reply) {
+  if (kernels_.size() > std::max<size_t>(kMaxLoadedKernels, request.kernels_size())) {
+    kernels_.clear();
+  }
+  std::vector<const Executable*> kernels;
+  for (const worker::Kernel& kernel : request.kernels()) {
+    const LoadedKernel& loaded = load(kernel);
+    if (!loaded.executable) {
+      return refuse_kernel(reply, kernels.size(), loaded.refusal);
+    }
+    kernels.push_back(loaded.executable.get());
+  }
+
+  std::vector<ListedGemm> list(request.gemms().size() / sizeof(ListedGemm));
+  request.gemms().copy(reinterpret_cast<char*>(list.data()), list.size() * sizeof(ListedGemm));
+  uint64_t workspace_bytes = 0;
+  double allowance_s = 0;
+  for (ListedGemm& listed : list) {
+    for (const Role role : kRoles) {
+      if (const uint64_t id = listed.buffer(role); id != 0) {
+        listed.gemm[role].data = buffers_.at(id).memory->data() + listed.offset_bytes(role);
+      }
+    }
+    const Executable& kernel = *kernels.at(listed.kernel);
+    if (const auto reason = kernel.refusal(listed.gemm)) {
+      return refuse_kernel(reply, listed.kernel, *reason);
+    }
+    workspace_bytes = std::max(workspace_bytes, kernel.workspace_bytes(listed.gemm.problem));
+    allowance_s += heartbeat_.allowance_s(listed.gemm.problem);
+  }
+  if (!workspace_ || workspace_->size_bytes() < workspace_bytes) {
+    workspace_.reset();
+    workspace_ = backend_.allocate(std::max(workspace_bytes, kWorkspaceAlignmentBytes));
+  }
+
+  heartbeat_.allow(allowance_s);
+  heartbeat_.activity().run_begun = request.serial();
+  launch(list, kernels);
+  if (workspace_->size_bytes() > kMaxKeptWorkspaceBytes) {
+    workspace_.reset();
+  }
+}
+
+void Runner::launch(std::span<const ListedGemm> list, std::span<const Executable* const> kernels) {
+  try {
+    for (const ListedGemm& listed : list) {
+      kernels[listed.kernel]->launch(listed.gemm, {workspace_->data(), workspace_->size_bytes()},
+                                     backend_.stream());
+    }
+    backend_.launcher().synchronize(backend_.stream());
+  } catch (const std::exception& error) {
+    // Any other code would tell the client that nothing was written.
+    throw Error(ErrorCode::kDeviceFault, error.what());
+  }
+}
+
+}  // namespace gemmd::server

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "kernels/backend.h"
+#include "proto/mapping.h"
+#include "server/heartbeat.h"
+
+namespace gemmd::server {
+
+// The part of a worker that serves clients: it opens their buffers, builds plans and runs lists.
+class Runner {
+ public:
+  Runner(Backend& backend, const Heartbeat& heartbeat) : backend_(backend), heartbeat_(heartbeat) {}
+
+  void answer(const worker::Call& call, const Descriptor& passed, worker::Reply& reply);
+
+ private:
+  struct OpenedBuffer {
+    std::unique_ptr<Mapping> mapping;
+    std::unique_ptr<Memory> memory;
+  };
+  struct LoadedKernel {
+    std::unique_ptr<Executable> executable;  // Null if it was refused.
+    std::string refusal;
+  };
+
+  void build(const worker::Kernel& kernel, worker::Reply& reply);
+  uint64_t open(const worker::OpenBuffer& request, const Descriptor& memfd);
+  const LoadedKernel& load(const worker::Kernel& kernel);
+  void run(const worker::Run& request, worker::Reply& reply);
+  void launch(std::span<const ListedGemm> list, std::span<const Executable* const> kernels);
+
+  Backend& backend_;
+  const Heartbeat& heartbeat_;
+  std::unordered_map<uint64_t, OpenedBuffer> buffers_;
+  std::map<std::pair<Problem, std::string>, LoadedKernel> kernels_;
+  std::unique_ptr<Memory> workspace_;
+};
+
+}  // namespace gemmd::server

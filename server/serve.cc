@@ -1,0 +1,115 @@
+#include "server/serve.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "proto/child_process.h"
+#include "proto/unix_socket.h"
+#include "server/daemon.h"
+#include "server/log.h"
+#include "server/premises.h"
+#include "server/rpc_server.h"
+
+namespace gemmd::server {
+namespace {
+
+constexpr int kTendIntervalMs = 200;
+
+// Returns only in the child, with the socket on which it says that it is ready.
+Descriptor fork_away() {
+  closefrom(STDERR_FILENO + 1);  // Whoever started it may wait for one of its own pipes to close.
+  std::array<int, 2> ends = {};
+  const bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
+  const pid_t child = paired ? fork() : -1;
+  if (child < 0) {
+    fail(ErrorCode::kResourceExhausted, "cannot detach: {}", errno_text());
+  }
+  close(ends[child == 0 ? 0 : 1]);
+  if (child > 0) {
+    char ready = 0;
+    _exit(receive_some(ends[0], {&ready, 1}) == 1 ? EXIT_SUCCESS : wait_for(child).status);
+  }
+  setsid();
+  std::filesystem::current_path("/");
+  return Descriptor(ends[1]);
+}
+
+// Threads inherit the mask, so this comes before any is made.
+Descriptor catch_stop_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+// Each host buffer is an open file.
+void raise_file_limit() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+// Returns why it stopped.
+std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& rpc, int signals,
+                           Descriptor starter) {
+  const Address address(settings.address);
+  Listener side(address.side_socket());  // First, since clients take the other to mean ready.
+  Listener main(address.socket());
+  log(Level::kInfo, "gemmd {} is listening at {}, with the cache {}", GEMMD_VERSION, address.text(),
+      settings.cache_file.native());
+  if (starter) {
+    send_all(starter.get(), "+");
+  }
+  std::array<pollfd, 3> watched = {
+      {{signals, POLLIN, 0}, {main.get(), POLLIN, 0}, {side.get(), POLLIN, 0}}};
+  while (true) {
+    const int ready = poll(watched.data(), watched.size(), kTendIntervalMs);
+    if (ready > 0 && watched[0].revents != 0) {
+      return "on a signal";
+    }
+    try {
+      if (Descriptor connection = main.accept()) {
+        rpc.adopt(std::move(connection));
+      }
+      if (Descriptor connection = side.accept()) {
+        daemon.attachments().attach(std::move(connection));
+      }
+    } catch (const std::system_error& error) {
+      log(Level::kWarning, "cannot serve another client: {}", error.what());
+    }
+    const double idle_s = daemon.tend();
+    if (ready == 0 && settings.idle_exit_s > 0 && idle_s > settings.idle_exit_s) {
+      return "for lack of work";
+    }
+  }
+}
+
+}  // namespace
+
+void serve(const Settings& settings, bool detach) {
+  Descriptor starter = detach ? fork_away() : Descriptor();
+  const Descriptor signals = catch_stop_signals();
+  raise_file_limit();
+  start_log();
+  const Descriptor address_lock = lock_address(Address(settings.address));
+  const Descriptor cache_lock = lock_cache(settings.cache_file);
+  Daemon daemon(settings);
+  RpcServer rpc(daemon);
+  const std::string reason =
+      accept_clients(settings, daemon, rpc, signals.get(), std::move(starter));
+  log(Level::kInfo, "stopping {}", reason);
+  daemon.stop();
+}
+
+}  // namespace gemmd::server

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace gemmd::server {
+
+// The daemon's command line.
+struct Settings {
+  std::string address;
+  std::filesystem::path cache_file;
+  std::vector<std::string> devices;  // Empty is all of them.
+  double idle_exit_s = 0;            // 0 is never.
+  double worker_idle_exit_s = 60;
+  double hang_timeout_s = 30;
+
+  std::filesystem::path code_cache() const { return cache_file.native() + ".kernels"; }
+};
+
+}  // namespace gemmd::server

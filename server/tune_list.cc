@@ -1,0 +1,124 @@
+#include "server/tune_list.h"
+
+#include <cmath>
+
+#include "kernels/fail.h"
+
+namespace gemmd::server {
+namespace {
+
+// How many problems ahead the compiler works while the device is busy.
+constexpr size_t kLookAhead = 4;
+
+class ListTuner {
+ public:
+  ListTuner(Device& device, const TuneRequest& request, Purpose purpose,
+            const std::function<void(const TuneEvent&)>& send)
+      : device_(device), request_(request), purpose_(purpose), send_(send) {}
+
+  void run() {
+    std::vector<size_t> indices;
+    std::vector<Problem> waiting;
+    for (size_t index = 0; index < request_.problems.size(); ++index) {
+      answer(index, [&] {
+        const Problem problem = checked(request_.problems[index]);
+        std::optional<Result> known = purpose_ == Purpose::kTune ? cached(problem) : std::nullopt;
+        if (!known) {
+          indices.push_back(index);
+          waiting.push_back(problem);
+        }
+        return known;
+      });
+    }
+    for (size_t at = 0; at < waiting.size(); ++at) {
+      const Watch watch = [&](const Progress& now) {
+        send_({indices[at], now.stage, now.steps_done, now.steps_total});
+      };
+      watch({});
+      const auto ahead = std::span(waiting).subspan(at + 1);
+      answer(indices[at], [&] {
+        return std::optional(
+            work_on(waiting[at], ahead.first(std::min(ahead.size(), kLookAhead)), watch));
+      });
+    }
+  }
+
+ private:
+  // Sends the result, if there is one yet, or the error.
+  template <class Find>
+  void answer(size_t index, const Find& find) {
+    TuneEvent event = {index};
+    try {
+      event.result = find();
+    } catch (const Error& error) {
+      if (ends_call(error)) {
+        throw;
+      }
+      event.error = error;
+    }
+    if (event.result) {
+      std::vector<CandidateResult>& candidates = event.result->tuning.candidates;
+      if (!request_.with_candidates) {
+        candidates.clear();
+      } else if (candidates.empty()) {
+        candidates = device_.cache().candidates(device_.catalog(), event.result->problem);
+      }
+    }
+    if (event.result || event.error) {
+      send_(event);
+    }
+  }
+
+  std::optional<Result> cached(const Problem& problem) {
+    if (request_.force) {
+      return std::nullopt;
+    }
+    return device_.cache().already_tuned(device_.catalog(), problem, request_.options);
+  }
+
+  Result work_on(const Problem& problem, std::span<const Problem> ahead, const Watch& watch) {
+    TuneOrder order = {request_.options, request_.force, {ahead.begin(), ahead.end()}};
+    if (request_.total_budget_s > 0) {
+      const double left_s = request_.total_budget_s - seconds_since(start_);
+      if (left_s <= 0) {
+        Result result = device_.cache().look_up(device_.catalog(), problem).result;
+        result.note = "the total budget ran out before its turn";
+        return result;
+      }
+      if (left_s < (order.options.budget_s > 0 ? order.options.budget_s : kDefaultBudgetS)) {
+        order.options.budget_s = left_s;
+      }
+    }
+    std::optional<Result> tuned = cached(problem);
+    if (!tuned) {
+      tuned = device_.tune(problem, order, watch);
+    }
+    if (purpose_ == Purpose::kTune || tuned->match != Match::kExact) {
+      return *tuned;
+    }
+    Result timed = device_.retime(problem, tuned->tuning.winner.config, watch);
+    timed.cached = tuned->cached;
+    timed.pinned = tuned->pinned;
+    return timed;
+  }
+
+  Device& device_;
+  const TuneRequest& request_;
+  const Purpose purpose_;
+  const std::function<void(const TuneEvent&)>& send_;
+  const Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+void tune_list(Device& device, const TuneRequest& request, Purpose purpose,
+               const std::function<void(const TuneEvent&)>& send) {
+  device.check_options(request.options);
+  if (std::isnan(request.total_budget_s) || request.total_budget_s < 0) {
+    reject("total_budget_s is {}, but it must be positive, or 0 for no limit",
+           request.total_budget_s);
+  }
+  ListTuner(device, request, purpose, send).run();
+}
+
+}  // namespace gemmd::server

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "gemmd/tuning.h"
+#include "server/device.h"
+
+namespace gemmd::server {
+
+enum class Purpose { kTune, kBench };
+
+// Works through a request as gemmd.proto's Tune and Bench describe. `send` throws to give up.
+void tune_list(Device& device, const TuneRequest& request, Purpose purpose,
+               const std::function<void(const TuneEvent&)>& send);
+
+}  // namespace gemmd::server

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string_view>
+#include <type_traits>
+
+#include "gemmd/gemm.h"
+#include "proto/descriptor.h"
+#include "server/clock.h"
+#include "worker.pb.h"
+
+// What the daemon and a worker share: two sockets and a page of memory.
+
+namespace gemmd::server {
+
+inline constexpr std::string_view kWorkerFlag = "--worker";
+
+// The worker's descriptors.
+inline constexpr int kJobSocket = 3;
+inline constexpr int kCallSocket = 4;
+inline constexpr int kActivityFile = 5;
+
+// What a worker is doing. It lies in shared memory, so it can still be read after a crash.
+struct Activity {
+  using Text = std::array<char, 1024>;
+
+  std::atomic<Clock::time_point> hung_after = {};
+  std::atomic<bool> job_cancelled = false;  // The only field that the daemon writes.
+  std::atomic<int> phase = 0;
+  std::atomic<int> steps_done = 0;
+  std::atomic<int> steps_total = 0;
+  std::atomic<uint64_t> run_begun = 0;  // The serial of the last list that may have written.
+  // These are read only once the worker is dead.
+  Text suspect = {};  // The candidate that is running, if any.
+  Text last_words = {};
+};
+
+void write_text(Activity::Text& to, std::string_view text);
+std::string read_text(const Activity::Text& text);
+
+// Allowed, beyond the hang timeout, for starting a driver or compiling a kernel.
+inline constexpr double kCompileAllowanceS = 120;
+
+// An address that stands for the start of any buffer. It is aligned as a real one is.
+inline constexpr uintptr_t kBufferOrigin = 4096;
+
+// A checked call, whose addresses count from kBufferOrigin.
+struct ListedGemm {
+  Gemm gemm;
+  std::array<uint64_t, kRoles.size()> buffers = {};  // By role; 0 if it is not given.
+  size_t kernel = 0;                                 // In worker::Run::kernels.
+
+  uint64_t buffer(Role role) const { return buffers[static_cast<size_t>(role)]; }
+  uint64_t offset_bytes(Role role) const {
+    return reinterpret_cast<uintptr_t>(gemm[role].data) - kBufferOrigin;
+  }
+};
+static_assert(std::is_trivially_copyable_v<ListedGemm>);
+
+// These return false if the other end has gone.
+bool send_message(int socket, const google::protobuf::Message& message, int passed = -1);
+bool receive_message(int socket, google::protobuf::Message& message, Descriptor* passed = nullptr);
+
+}  // namespace gemmd::server
