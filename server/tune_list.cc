@@ -83,6 +83,7 @@ class ListTuner {
       if (left_s <= 0) {
         Result result = device_.cache().look_up(device_.catalog(), problem).result;
         result.note = "the total budget ran out before its turn";
+        result.cached = result.match == Match::kExact;
         return result;
       }
       if (left_s < (order.options.budget_s > 0 ? order.options.budget_s : kDefaultBudgetS)) {

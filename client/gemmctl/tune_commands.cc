@@ -131,7 +131,7 @@ class SetRun {
           problems.size() > 1 ? fmt::format(" and {} more", problems.size() - 1) : "", reason));
     }
     if (!stopped_by_.empty()) {
-      remark(stopped_by_ + "; what was tuned is kept, and the same command goes on from there");
+      remark(stopped_by_ + "; what was tuned is kept, and only --force tunes it again");
     }
     if (stop_signal != 0) {  // So that a shell's loop stops too.
       std::cout.flush();
@@ -155,7 +155,8 @@ class SetRun {
     }
     (client_.*call_)(part, [&](TuneEvent event) {
       event.index += first;
-      if (event.result && call_ == &Client::bench) {  // Its times are always new.
+      // Its times are new, unless a note says why not.
+      if (event.result && call_ == &Client::bench && event.result->note.empty()) {
         event.result->cached = false;
       }
       Outcome& outcome = outcomes_.at(event.index);

@@ -1,7 +1,9 @@
 gemmd_test(gemmctl_test
   SOURCES
+    cache_test.cc
     output_test.cc
     session.cc
+    tune_test.cc
     usage_test.cc
   LIBRARIES gemmctl_output)
-add_dependencies(gemmctl_test gemmctl)
+add_dependencies(gemmctl_test gemmctl gemmd)
