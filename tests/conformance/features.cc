@@ -53,6 +53,13 @@ bool types_agree(const Levels& levels) {
   return a == b || (is_fp8(b) && (is_fp8(a) ? is_fnuz(a) == is_fnuz(b) : a != DType::kF32));
 }
 
+// An infinity saturates an FP8 output. Unless scale_out brings the other values near it, it swamps
+// the norm that the limits are relative to, and not even the rounded answer meets them.
+bool swamps_the_norm(const Levels& levels) {
+  return static_cast<Values>(levels[kValues]) == Values::kSomeInfinite &&
+         is_fp8(static_cast<DType>(levels[kOutType])) && levels[kScaleOut] == 0;
+}
+
 bool applies(const Levels& levels, int feature) {
   const Problem p{.epilogue = static_cast<Epilogue>(levels[kEpilogue])};
   switch (feature) {
@@ -106,6 +113,9 @@ class CaseMaker {
     }
     if (is_fp8(a) && plain()) {
       levels[kScaleMode] = between(1, kLevelCounts[kScaleMode] - 1);
+    }
+    if (swamps_the_norm(levels)) {
+      levels[kScaleOut] = 1;
     }
     return levels;
   }
@@ -200,7 +210,8 @@ int climb(const PairCoverage& coverage, Levels& levels) {
     for (int feature = 0; feature < kFeatureCount; ++feature) {
       Levels tried = levels;
       for (tried[feature] = 0; tried[feature] < kLevelCounts[feature]; ++tried[feature]) {
-        const int gain = types_agree(tried) ? coverage.gain(traits_of(tried)) : 0;
+        const bool valid = types_agree(tried) && !swamps_the_norm(tried);
+        const int gain = valid ? coverage.gain(traits_of(tried)) : 0;
         if (gain > best) {
           best = gain;
           levels = tried;
