@@ -1,0 +1,36 @@
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(STATUS "Building without the Python package, which needs the headers of Python 3.10+")
+  return()
+endif()
+
+# The build tree holds an importable package, whose Python files are links to the sources.
+set(package "${PROJECT_BINARY_DIR}/python/gemmd")
+file(MAKE_DIRECTORY "${package}/bin")
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/gemmd" gemmd/*.py*)
+foreach(entry IN LISTS entries ITEMS py.typed torch)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/gemmd/${entry}" "${package}/${entry}" SYMBOLIC)
+endforeach()
+foreach(program gemmd gemmctl)
+  file(CREATE_LINK "../../../${program}" "${package}/bin/${program}" SYMBOLIC)
+endforeach()
+
+add_library(gemmd_native MODULE native/bridge.cc native/module.cc)
+target_compile_definitions(gemmd_native PRIVATE Py_LIMITED_API=0x030A0000)
+target_link_libraries(gemmd_native PRIVATE Python::Module gemmd_client gemmd_kernels gemmd_json)
+target_link_options(gemmd_native PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
+set_target_properties(gemmd_native PROPERTIES
+  PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${package}")
+
+add_custom_target(gemmd_python)
+add_dependencies(gemmd_python gemmd_native gemmd gemmctl)
+
+# The component `python` is the wheel's content: the package, self-contained.
+set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY gemmd DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)
+install(TARGETS gemmd_native LIBRARY DESTINATION gemmd ${in_wheel})
+install(TARGETS gemmd gemmctl RUNTIME DESTINATION gemmd/bin ${in_wheel})
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\"
+  \"${CMAKE_CURRENT_SOURCE_DIR}/bundle.py\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/gemmd\")"
+  ${in_wheel})

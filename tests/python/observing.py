@@ -1,0 +1,23 @@
+"""Shows a test what gemmd launches, so that a silent fallback cannot pass for it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gemmd import _matmul, _native
+
+
+@contextmanager
+def launched() -> Iterator[list[dict[str, Any]]]:
+    """Each call is its problem, with `constant_b` beside it."""
+    calls: list[dict[str, Any]] = []
+
+    def note(call: Any) -> None:
+        calls.append(json.loads(_native.problem(call, False)) | {"constant_b": call[4]})
+
+    _matmul.observers.append(note)
+    try:
+        yield calls
+    finally:
+        _matmul.observers.remove(note)

@@ -1,0 +1,75 @@
+"""The package in a process of its own: imports, forks and the daemon's comings and goings."""
+
+import importlib.util
+
+import pytest
+
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+
+PRODUCT = """
+import numpy as np
+
+def product(k, on_miss="never"):
+    return gemmd.matmul(np.ones((3, k), "f4"), np.ones((k, 5), "f4"), on_miss=on_miss)[2, 4]
+"""
+
+
+def test_the_first_call_starts_a_daemon_and_tunes(private_daemon):
+    script = f"import gemmd, sys{PRODUCT}print(product(7, 'tune'), 'torch' in sys.modules)"
+    assert private_daemon.python(script) == "7.0 False\n"
+    (row,) = private_daemon.gemmctl("cache", "list")
+    assert [row["problem"][size] for size in "mnk"] == [3, 5, 7]
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "gemmd, grpc",
+        "grpc, gemmd",
+        # Between them, these two have each pair in both orders.
+        pytest.param("gemmd, grpc, torch", marks=needs_torch),
+        pytest.param("torch, grpc, gemmd", marks=needs_torch),
+    ],
+)
+def test_it_works_beside_grpcio_and_torch_in_any_order(daemon, order):
+    pytest.importorskip("grpc")
+    script = f"""import {order}{PRODUCT}
+channel = grpc.insecure_channel("{daemon.address}")
+serving = channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == bytes([8, 1])
+print(product(9), serving)
+"""
+    assert daemon.python(script) == "9.0 True\n"
+
+
+def test_parent_and_child_both_go_on_after_a_fork(daemon):
+    script = f"""import gemmd, os, sys{PRODUCT}
+client = gemmd.Client(device="cpu")
+big = np.ones((256, 256), "f4")
+
+def work(k):
+    assert (gemmd.matmul(big, big, on_miss="never") == 256).all()
+    assert product(k) == k
+    assert client.query(k, k, k).problem["k"] == k
+
+work(11)
+child = os.fork()
+work(13 if child else 17)
+if child:
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    work(19)
+"""
+    assert daemon.python(script) == "0\n"
+
+
+def test_plans_outlive_the_daemon_and_a_new_shape_starts_another(private_daemon):
+    private_daemon.start()
+    first = private_daemon.pid()
+    script = f"""import gemmd, os, select, signal{PRODUCT}
+before = product(21)
+process = os.pidfd_open({first})
+os.kill({first}, signal.SIGKILL)
+select.select([process], [], [])
+print(before, product(21), product(23))
+"""
+    assert private_daemon.python(script) == "21.0 21.0 23.0\n"
+    assert private_daemon.pid() not in (None, first)
