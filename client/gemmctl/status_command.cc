@@ -43,7 +43,12 @@ void print_cache(const CacheStatus& cache) {
 }  // namespace
 
 ExitStatus status_command(const Request& request) {
-  const DaemonStatus status = Client(request.client).status();
+  Client client(request.client);
+  DaemonStatus status = client.status();
+  if (!request.client.device.empty()) {
+    const std::string uuid = client.device().uuid;
+    std::erase_if(status.devices, [&](const DeviceStatus& one) { return one.info.uuid != uuid; });
+  }
   if (request.json) {
     std::cout << json_text(status) << '\n';
     return ExitStatus::kDone;

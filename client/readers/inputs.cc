@@ -151,9 +151,13 @@ class InputReader {
     const std::string_view json = trimmed(content.json);
     if (json.empty() || (json.starts_with('[') && !trimmed(json.substr(1)).starts_with('{'))) {
       reject(
-          "{}: found no GEMM in it; gemmd reads tables with columns M, N and K, model configs, "
-          "TunableOp files, and uncompressed logs of cuBLASLt, hipBLASLt and rocBLAS",
+          "{}: found no GEMM in it; gemmd reads tables with columns M, N and K, model configs and "
+          "other JSON up to 16 MiB, TunableOp files, and uncompressed logs of cuBLASLt, hipBLASLt "
+          "and rocBLAS",
           name);
+    }
+    if (contains(json.substr(0, json.find('\n')), "\"gemmd-cache\"")) {
+      reject("{}: this is an exported cache, which 'gemmctl cache import' reads", name);
     }
     naming(name, [&] { read_json(JsonValue::parse(content.json), folder); });
   }

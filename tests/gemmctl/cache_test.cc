@@ -59,6 +59,7 @@ TEST_F(GemmctlCache, ImportsAllFilesOrNone) {
   json("cache export whole");
   const std::string whole = folder.read("whole");
   EXPECT_EQ(run("cache export -").out, whole);
+  EXPECT_THAT(run("tune whole").err, HasSubstr("cache import"));
   json("cache prune --all");
   folder.write("cut", whole.substr(0, whole.size() / 2));
   const Finished refused = run("cache import whole cut");

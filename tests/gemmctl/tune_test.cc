@@ -118,6 +118,7 @@ TEST_F(Gemmctl, TunesWhatProgramsMissed) {
 TEST_F(Gemmctl, StatusNamesTheDeviceAndTheCache) {
   EXPECT_THAT(each(json("status")["devices"], "name"), ElementsAre("cpu"));
   EXPECT_THAT(run("status").out, AllOf(HasSubstr("packed"), HasSubstr(folder / "cache.db")));
+  EXPECT_EQ(run("status --device cuda:99").status, 2);
 }
 
 }  // namespace
