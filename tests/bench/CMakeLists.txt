@@ -8,3 +8,6 @@ target_link_libraries(cache_bench PRIVATE gemmd_tuner gemmd_kernels)
 
 add_executable(search_bench search_bench.cc)
 target_link_libraries(search_bench PRIVATE gemmd_tuner gemmd_kernels)
+add_executable(serving_bench serving_bench.cc)
+target_link_libraries(serving_bench PRIVATE gemmd_test_daemon)
+add_dependencies(serving_bench gemmd)

@@ -1,0 +1,13 @@
+# The C API's source is built in, so that the program needs no libgemmd.so.
+gemmd_test(client_test
+  SOURCES c_api_test.cc connection_test.cc gpu_test.cc plan_test.cc
+          "${PROJECT_SOURCE_DIR}/client/lib/c_api.cc"
+  LIBRARIES gemmd_daemon_fixture ${CMAKE_DL_LIBS})
+add_dependencies(client_test gemmd)
+
+foreach(example IN ITEMS installed stock)
+  add_test(NAME Examples.${example}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/examples_test.sh" ${example}
+                   "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
+  set_tests_properties(Examples.${example} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()

@@ -1,0 +1,15 @@
+find_package(SQLite3 REQUIRED)
+
+add_executable(gemmd_faulty faulty_gemmd.cc)
+target_link_libraries(gemmd_faulty PRIVATE gemmd_server)
+
+add_library(gemmd_test_daemon STATIC test_daemon.cc)
+target_link_libraries(gemmd_test_daemon PUBLIC gemmd_client gemmd_proto)
+
+add_library(gemmd_daemon_fixture STATIC fixture.cc)
+target_link_libraries(gemmd_daemon_fixture PUBLIC gemmd_test_daemon GTest::gmock)
+
+gemmd_test(server_test
+  SOURCES answers_test.cc fault_test.cc lifetime_test.cc tuning_test.cc wire_test.cc
+  LIBRARIES gemmd_daemon_fixture SQLite::SQLite3)
+add_dependencies(server_test gemmd gemmd_faulty)

@@ -1,0 +1,128 @@
+// gemmd with a backend that misbehaves on request. The file `fault` beside the cache has a line
+// with one of these, and then a line with the config that it strikes, or an empty one for all:
+//   crash, crash_once, hang, double (the result), slow (50 ms a launch), refuse (to build)
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "kernels/devices.h"
+#include "kernels/fail.h"
+#include "server/program.h"
+
+namespace gemmd {
+namespace {
+
+std::filesystem::path fault_file;
+
+std::string fault_of(const Config& config) {
+  std::ifstream file(fault_file);
+  std::string fault;
+  std::string victim;
+  std::getline(std::getline(file, fault), victim);
+  return victim.empty() || victim == to_string(config) ? fault : "";
+}
+
+class FaultyExecutable final : public Executable {
+ public:
+  FaultyExecutable(std::unique_ptr<Executable> real, Config config)
+      : real_(std::move(real)), config_(std::move(config)) {}
+
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    return real_->refusal(gemm);
+  }
+  size_t workspace_bytes(const Problem& problem) const override {
+    return real_->workspace_bytes(problem);
+  }
+
+  void launch(const Gemm& gemm, Workspace workspace, Stream stream) const override {
+    const std::string fault = fault_of(config_);
+    Gemm call = gemm;
+    call.alpha *= fault == "double" ? 2 : 1;
+    real_->launch(call, workspace, stream);
+    if (fault == "crash" || (fault == "crash_once" && std::filesystem::remove(fault_file))) {
+      raise(SIGKILL);
+    } else if (fault == "hang") {
+      std::this_thread::sleep_for(std::chrono::hours(1));
+    } else if (fault == "slow") {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+  }
+
+ private:
+  std::unique_ptr<Executable> real_;
+  Config config_;
+};
+
+class FaultyBackend final : public Backend, public Launcher {
+ public:
+  explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
+
+  std::unique_ptr<Executable> load(const Plan& plan) override {
+    return std::make_unique<FaultyExecutable>(real_->launcher().load(plan), plan.config);
+  }
+  Plan build(const Problem& problem, const Config& config) override {
+    if (fault_of(config) == "refuse") {
+      fail(ErrorCode::kUnsupported, "it spills registers");
+    }
+    return real_->build(problem, config);
+  }
+  bool is_contended() override { return false; }
+  Launcher& launcher() override { return *this; }
+
+  void synchronize(Stream stream) override { real_->launcher().synchronize(stream); }
+  bool is_capturing(Stream stream) override { return real_->launcher().is_capturing(stream); }
+  SharedAllocation share(const void* address) override { return real_->launcher().share(address); }
+  const Catalog& catalog() const override { return real_->catalog(); }
+  Stream stream() override { return real_->stream(); }
+  std::vector<Candidate> candidates(const Problem& problem) override {
+    return real_->candidates(problem);
+  }
+  std::unique_ptr<Memory> allocate(uint64_t size_bytes) override {
+    return real_->allocate(size_bytes);
+  }
+  uint64_t free_bytes() override { return real_->free_bytes(); }
+  std::unique_ptr<Memory> map_host(void* mapping, uint64_t size_bytes) override {
+    return real_->map_host(mapping, size_bytes);
+  }
+  std::unique_ptr<Memory> open_shared(const std::string& handle) override {
+    return real_->open_shared(handle);
+  }
+  void copy(void* to, const void* from, uint64_t size_bytes) override {
+    real_->copy(to, from, size_bytes);
+  }
+  void fill(void* to, uint8_t byte, uint64_t size_bytes) override {
+    real_->fill(to, byte, size_bytes);
+  }
+  void fill_normal(void* to, DType dtype, uint64_t count, uint64_t seed) override {
+    real_->fill_normal(to, dtype, count, seed);
+  }
+  uint64_t count_other_bytes(const void* first, uint8_t byte, uint64_t rows, uint64_t row_bytes,
+                             uint64_t pitch_bytes) override {
+    return real_->count_other_bytes(first, byte, rows, row_bytes, pitch_bytes);
+  }
+  std::unique_ptr<Reference> reference(const Gemm& gemm) override { return real_->reference(gemm); }
+  uint64_t reference_bytes(const Problem& problem) const override {
+    return real_->reference_bytes(problem);
+  }
+  std::unique_ptr<Replay> record(const Executable& executable, std::span<const Gemm> gemms,
+                                 Workspace workspace) override {
+    return real_->record(executable, gemms, workspace);
+  }
+
+ private:
+  std::unique_ptr<Backend> real_;
+};
+
+std::unique_ptr<Backend> open_faulty(std::string_view device,
+                                     const std::filesystem::path& code_cache) {
+  fault_file = code_cache.parent_path() / "fault";
+  return std::make_unique<FaultyBackend>(open_backend(device, code_cache));
+}
+
+}  // namespace
+}  // namespace gemmd
+
+int main(int argc, char** argv) {
+  return gemmd::server::run_program(argc, argv, gemmd::open_faulty);
+}
