@@ -22,6 +22,10 @@ constexpr double kBaselineDropRatio = 1.3;
 // Not worth even one round.
 constexpr double kHopelessRatio = 4;
 
+// A clock sags more slowly than this from one sample to the next, so something got in the way.
+constexpr double kDisturbedRatio = 1.06;
+constexpr int kMostRetakes = 2;
+
 constexpr size_t kFinalists = 4;
 constexpr size_t kSemifinalists = 10;
 
@@ -89,12 +93,38 @@ bool is_decided(const Field& field, const RaceRules& rules) {
   });
 }
 
+// The baseline would keep its place for want of proof against a lead that is worth having.
+bool is_in_doubt(const Field& field) {
+  constexpr double kWorthwhileLead = 1.015;
+  const Lane& leader = *ranked(field).front();
+  return std::ranges::any_of(field, [&](const Lane* lane) {
+    return lane->is_baseline && lane->may_win &&
+           median(paired_ratios(lane->samples_us, leader.samples_us)) > kWorthwhileLead &&
+           !is_clearly_faster(leader.samples_us, lane->samples_us);
+  });
+}
+
 bool fits_budget(const Field& field, const RaceRules& rules, const Session& session) {
   double round_us = 0;
   for (const Lane* lane : field) {
     round_us += lane_time_us(lane) * rules.launches;
   }
   return round_us * 1e-6 <= session.left_s();
+}
+
+// Disturbed samples would pass for noise, and noise hides a small lead.
+double take_sample(const Lane& lane, const RaceRules& rules, const Session& session) {
+  double sample_us = lane.run();
+  if (lane.samples_us.empty()) {
+    return sample_us;
+  }
+  const double limit_us = kDisturbedRatio * lane.samples_us.back();
+  for (int retake = 0; retake < kMostRetakes && sample_us > limit_us &&
+                       sample_us * rules.launches * 1e-6 < session.left_s();
+       ++retake) {
+    sample_us = std::min(sample_us, lane.run());
+  }
+  return sample_us;
 }
 
 // Returns how many rounds the field has run.
@@ -105,7 +135,8 @@ int run_rounds(Field field, int rounds, const RaceRules& rules, Session& session
     if (rules.precision == 0) {
       narrow(field, rules, rounds, spent_s);
     }
-    if (rounds >= rules.least_rounds && (spent_s > rules.enough_s || is_decided(field, rules))) {
+    if (rounds >= rules.least_rounds && (spent_s > rules.enough_s || is_decided(field, rules)) &&
+        !is_in_doubt(field)) {
       break;
     }
     if (!fits_budget(field, rules, session)) {
@@ -117,7 +148,7 @@ int run_rounds(Field field, int rounds, const RaceRules& rules, Session& session
     session.pause({TunePhase::kTiming, rounds, rules.most_rounds});
     for (Lane* lane : field) {
       session.throw_if_cancelled();
-      lane->samples_us.push_back(lane->run());
+      lane->samples_us.push_back(take_sample(*lane, rules, session));
     }
     std::ranges::reverse(field);
   }

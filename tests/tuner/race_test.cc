@@ -57,7 +57,7 @@ TEST(Race, OursMustBeatTheVendorByMoreThanTheNoise) {
 TEST(Race, EndsWithinTwoPercentWhileTheClockSags) {
   std::mt19937 random(1);
   std::normal_distribution<double> noise(1, 0.005);
-  for (const double best_us : {8.0, 60.0, 400.0, 1300.0}) {
+  for (const double best_us : {8.0, 40.0, 60.0, 400.0, 1300.0, 6000.0}) {
     ScriptedBackend backend(close_field(best_us, random));
     backend.slowdown = [&] {
       return (1.2 - 0.2 * std::exp(-backend.clock_s / 0.1)) * noise(random);
@@ -68,10 +68,10 @@ TEST(Race, EndsWithinTwoPercentWhileTheClockSags) {
   }
 }
 
-TEST(Race, TenTuningsHalfOfThemBesideOtherWorkEndWithinThreePercent) {
+TEST(Race, TuningsHalfOfThemBesideOtherWorkEndWithinThreePercent) {
   std::mt19937 random(2);
   std::uniform_real_distribution<double> uniform;
-  for (int run = 0; run < 10; ++run) {
+  for (int run = 0; run < 40; ++run) {
     ScriptedBackend backend(close_field(50, random));
     backend.contended = run % 2 == 1;
     backend.slowdown = [&] {
