@@ -53,10 +53,10 @@ LocalPlan plan_from_ladder(Client& client, const Gemm& gemm, CallOptions options
 }
 
 Owned py_connect(Value args) {
-  ClientOptions options{.address = std::string(args[0].text()),
-                        .device = std::string(args[1].text()),
-                        .daemon_program = std::string(args[2].text())};
-  return box(without_gil([&] { return Client(std::move(options)); }));
+  const ClientOptions options{.address = std::string(args[0].text()),
+                              .device = std::string(args[1].text()),
+                              .daemon_program = std::string(args[2].text())};
+  return box(without_gil([&] { return Client(options); }));
 }
 
 Owned py_device(Value args) {
