@@ -8,9 +8,10 @@ namespace gemmd {
 namespace {
 
 bool contains_in_any_case(const std::string& text, const std::string& part) {
-  return !std::ranges::search(text, part, [](unsigned char x, unsigned char y) {
-            return std::tolower(x) == std::tolower(y);
-          }).empty();
+  const auto is_same = [](unsigned char x, unsigned char y) {
+    return std::tolower(x) == std::tolower(y);
+  };
+  return std::search(text.begin(), text.end(), part.begin(), part.end(), is_same) != text.end();
 }
 
 bool is_in_state(RowState state, const Entry& entry, const Reading& reading) {
