@@ -14,8 +14,8 @@ import torch
 
 import gemmd.torch
 
-CALLS = 200
-ROUNDS = 51
+CALLS = 40
+ROUNDS = 301
 
 
 def call_us(layer: torch.nn.Module, x: torch.Tensor) -> float:

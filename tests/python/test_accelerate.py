@@ -11,7 +11,7 @@ from torch import nn
 
 import gemmd.torch
 from accuracy import assert_accurate, normal
-from gemmd.torch import FallbackWarning, accelerate, restore
+from gemmd.torch import FallbackWarning, _eager, _signature, accelerate, restore
 from observing import launched
 
 
@@ -82,8 +82,10 @@ def test_eager_inference_goes_past_the_custom_op(layer):
         assert any(event.name == "gemmd::linear" for event in profile.function_events) == uses_op
 
 
+@pytest.mark.parametrize("signature", [_signature.signature, _signature.signature_by_attributes])
 @torch.no_grad()
-def test_inputs_and_weights_may_change_their_layout_between_calls(layer, device):
+def test_layouts_may_change_between_calls(layer, device, signature, monkeypatch):
+    monkeypatch.setattr(_eager, "signature", signature)
     layer.to(device)
     whole = normal(200, device=device)
     for x in (whole[:64].view(4, 16), whole[1:65].view(4, 16), whole[:64].view(16, 4).t()):
@@ -151,6 +153,17 @@ def test_f64_falls_back_with_one_warning(layer):
             with torch.no_grad():
                 torch.testing.assert_close(layer(x), exact(layer, x))
     assert len(warnings) == 1
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_tensors_that_are_not_strided_memory_fall_back(layer, grad):
+    x = normal(4, 16)
+    expected = exact(layer, x).float()
+    with torch.set_grad_enabled(grad), pytest.warns(FallbackWarning) as warnings:  # noqa: PT031
+        torch.testing.assert_close(layer(x.to_sparse()), expected)
+        torch.testing.assert_close(layer(torch.nested.nested_tensor([x[:1], x]))[1], expected)
+        assert layer.to("meta")(x.to("meta")).shape == (4, 24)
+    assert [warning.category for warning in warnings].count(FallbackWarning) == 1
 
 
 @torch.no_grad()

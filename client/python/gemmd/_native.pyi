@@ -1,6 +1,6 @@
 """libgemmd on plain addresses. Problems and results are JSON, as gemmctl prints them."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 # Opaque owners of C++ objects.
 class Connection: ...
@@ -33,6 +33,12 @@ def plan(
 def launch(
     plan: Plan, call: Call, workspace: int, workspace_bytes: int, stream: int, /
 ) -> None: ...
+def signature(exchange_api: object, /, *arrays: object) -> tuple[Any, ...]:
+    """A key for the arrays' shapes, strides, types, devices and alignments; then their addresses.
+
+    `exchange_api` is their class's `__dlpack_c_exchange_api__`. An array may be None.
+    """
+
 def synchronize(device: str, stream: int, /) -> None: ...
 def allocate_shared(connection: Connection, size_bytes: int, /) -> tuple[SharedBuffer, int]:
     """The buffer and its address."""

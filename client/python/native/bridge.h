@@ -36,6 +36,7 @@ class Value {
  public:
   explicit Value(PyObject* object) : object_(object) {}
 
+  PyObject* object() const { return object_; }
   int64_t integer() const;
   double real() const;
   bool flag() const;
@@ -52,9 +53,9 @@ class Value {
     return *static_cast<T*>(capsule_content(typeid(T).name()));
   }
 
- private:
   void* capsule_content(const char* name) const;
 
+ private:
   PyObject* object_;
 };
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "client/python/native/signature.h"
 #include "gemmd/client.h"
 #include "kernels/devices.h"
 #include "kernels/json.h"
@@ -182,6 +183,7 @@ PyModuleDef* definition() {
                                   method<py_problem>("problem"),
                                   method<py_plan>("plan"),
                                   method<py_launch>("launch"),
+                                  method<py_signature>("signature"),
                                   method<py_synchronize>("synchronize"),
                                   method<py_allocate_shared>("allocate_shared"),
                                   method<py_share_device_memory>("share_device_memory"),

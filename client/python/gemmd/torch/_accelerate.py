@@ -40,10 +40,9 @@ class _Settings:
 
     def unchanged_since_last_use(self, weight: Tensor) -> bool:
         try:
-            version = weight._version
-        except RuntimeError:  # One made in inference mode does not count its writes.
+            version, storage = weight._version, weight.untyped_storage()
+        except RuntimeError:  # It is sparse, or was made in inference mode and counts no writes.
             return False
-        storage = weight.untyped_storage()
         if version == self._version and self._storage and self._storage() is storage:
             return True
         self._storage, self._version = weakref.ref(storage), version
@@ -61,8 +60,7 @@ def _forward(self: Any, input: Tensor) -> Tensor:
             and (bias is None or type(bias) is nn.Parameter)
             and not (_is_grad_enabled() and _needs_grad(input, weight, bias))
             and not (_is_autocast_enabled() or _dispatch_modes() or _is_transformed())
-            and not (_is_tracing() or forward_ad._current_level >= 0 or input.is_nested)
-            and input.layout is weight.layout is torch.strided
+            and not (_is_tracing() or forward_ad._current_level >= 0)
         ):
             stored = settings.constant_b
             constant_b = stored and settings.unchanged_since_last_use(weight)

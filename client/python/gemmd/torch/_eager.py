@@ -17,8 +17,10 @@ from gemmd._libraries import Spec
 from gemmd._matmul import WORKSPACE_ALIGNMENT_BYTES, observers
 from gemmd._torch_library import library_for, spec_of
 from gemmd.torch._fallback import report_fallback
+from gemmd.torch._signature import signature
 
-LAYER_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+_F32 = torch.float32
+_LAYER_DTYPES = (_F32, torch.float16, torch.bfloat16)
 
 # Routes are cheap to make again, since the connection keeps their plans.
 _MOST_ROUTES = 16384
@@ -29,6 +31,7 @@ class _Route(NamedTuple):
     plan: "_native.Plan"
     out_shape: tuple[int, ...]
     workspace_bytes: int
+    workspace_elements: int  # Of the layer's type, with room to align them.
     gpu: int | None
 
 
@@ -48,7 +51,7 @@ def allows_tf32(x: Tensor) -> bool:
 
 def _check(x: Tensor, b: Tensor, bias: Tensor | None) -> None:
     """Passes only what PyTorch would accept too, and with the same meaning."""
-    if x.dtype not in LAYER_DTYPES:
+    if x.dtype not in _LAYER_DTYPES:
         raise UnsupportedError(f"layers of type {_dtypes.name_of(x.dtype)} are not supported")
     if any(t.dtype != x.dtype or t.device != x.device for t in (b, bias) if t is not None):
         raise UnsupportedError("the input and the parameters differ in their type or device")
@@ -73,15 +76,16 @@ def _find_route(x: Tensor, b: Tensor, bias: Tensor | None, on_miss: str, stored:
     call = (layout, addresses, 1.0, 0.0, stored)
     connection = connection_for(library.device)
     plan, size_bytes = _native.plan(connection, call, on_miss, library.stream(), True)
-    return _Route(
-        layout, plan, (*x.shape[:-1], n), size_bytes, x.device.index if x.is_cuda else None
-    )
+    elements = (size_bytes + WORKSPACE_ALIGNMENT_BYTES) // x.itemsize + 1
+    gpu = x.device.index if x.is_cuda else None
+    return _Route(layout, plan, (*x.shape[:-1], n), size_bytes, elements, gpu)
 
 
 def _through_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, cause: Error) -> Tensor:
     out = torch.nn.functional.linear(x, weight, bias)
     report_fallback(cause)
-    return out.contiguous()
+    # The op has promised the compiler dense rows.
+    return out.contiguous() if out.layout == torch.strided and not out.is_nested else out
 
 
 def forward(
@@ -93,28 +97,23 @@ def forward(
     stored: bool = False,
     constant_b: bool = False,
 ) -> Tensor:
-    """`torch.nn.functional.linear` on plain strided tensors.
+    """`torch.nn.functional.linear` on tensors of no subclass.
 
     Args:
         transposed: The weight is [K,N].
         stored: The weight is a parameter, so later calls may have `constant_b`. It chooses the
             plan, which is then the same for the first call and the rest.
     """
-    if not x.is_contiguous():
-        x = x.contiguous()
-    x_at, weight_at = x.data_ptr(), weight.data_ptr()
-    if bias is None:
-        bias_at, bias_key = 0, None
-    else:
-        bias_at = bias.data_ptr()
-        bias_key = (bias.shape, bias.stride(), bias.dtype, bias.device, bias_at & 15)
-    key = (
-        (x.shape, x.dtype, x.device, x_at & 15, allows_tf32(x)),
-        (weight.shape, weight.stride(), weight.dtype, weight.device, weight_at & 15),
-        (bias_key, on_miss, transposed, stored),
-    )
+    try:
+        arrays, x_at, weight_at, bias_at = signature(x, weight, bias)
+    except (RuntimeError, BufferError):
+        cause = UnsupportedError("only strided tensors on the CPU or a GPU are supported")
+        return _through_pytorch(x, weight.t() if transposed else weight, bias, cause)
+    key = (arrays, on_miss, transposed, stored, x.dtype is _F32 and allows_tf32(x))
     route = _routes.get(key)
     if route is None:
+        if not x.is_contiguous():
+            return forward(x.contiguous(), weight, bias, on_miss, transposed, stored, constant_b)
         if len(_routes) >= _MOST_ROUTES:
             _routes.clear()
         try:
@@ -126,12 +125,12 @@ def forward(
     if isinstance(route, Error):
         return _through_pytorch(x, weight.t() if transposed else weight, bias, route)
 
-    layout, plan, out_shape, workspace_bytes, gpu = route
+    layout, plan, out_shape, workspace_bytes, workspace_elements, gpu = route
     out = x.new_empty(*out_shape)  # PyTorch takes a microsecond longer to parse a tuple.
     call = (layout, (x_at, weight_at, out.data_ptr(), bias_at), 1.0, 0.0, constant_b)
     workspace_at = 0
     if workspace_bytes:
-        workspace = x.new_empty(workspace_bytes + WORKSPACE_ALIGNMENT_BYTES, dtype=torch.uint8)
+        workspace = x.new_empty(workspace_elements)
         workspace_at = workspace.data_ptr()
         workspace_at += -workspace_at % WORKSPACE_ALIGNMENT_BYTES
     stream = 0 if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
