@@ -7,8 +7,10 @@ namespace gemmd {
 namespace {
 
 // A later release's argument must not be dropped in silence.
-void refuse_unknown_fields(const google::protobuf::Message& wire) {
-  const auto& unknown = wire.GetReflection()->GetUnknownFields(wire);
+template <class Wire>
+void refuse_unknown_fields(const Wire& wire) {
+  static const auto* const reflection = Wire::GetReflection();
+  const auto& unknown = reflection->GetUnknownFields(wire);
   if (!unknown.empty()) {
     fail(ErrorCode::kUnsupported, "{} has a field numbered {}, which this release does not know",
          wire.GetTypeName(), unknown.field(0).number());

@@ -2,6 +2,7 @@
 
 #include "server/rpc_server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -227,17 +228,19 @@ class Service final : public v1::Gemmd::Service {
 }  // namespace
 
 struct RpcServer::Parts {
-  explicit Parts(Daemon& daemon) : service(daemon) {}
+  explicit Parts(Daemon& daemon) : service(std::make_unique<Service>(daemon)) {}
 
-  Service service;
+  std::unique_ptr<grpc::Service> service;
   std::unique_ptr<grpc::Server> server;
 };
 
 RpcServer::RpcServer(Daemon& daemon) : parts_(std::make_unique<Parts>(daemon)) {
+  // Debian builds Abseil with this debugging aid on, which slows every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.RegisterService(&parts_->service);
+  builder.RegisterService(parts_->service.get());
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
   // A Unix socket needs no probing, and an idle libgemmd has no thread that would answer it.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);

@@ -9,27 +9,40 @@ namespace {
 
 class ServedRun {
  public:
-  ServedRun(Device& device, const GemmList& list, MissPolicy policy, const Watch& watch)
-      : device_(device), list_(list), policy_(std::move(policy)), watch_(watch) {
+  ServedRun(Device& device, const GemmList& list, MissPolicy policy, Watch watch)
+      : device_(device), list_(list), policy_(std::move(policy)), watch_(std::move(watch)) {
     const std::vector<ListedGemm>& gemms = list.gemms();
     call_.mutable_run()->set_gemms(gemms.data(), gemms.size() * sizeof(ListedGemm));
   }
 
   // Returns what ran for each group.
   const std::vector<Choice>& complete() {
-    choose();
+    try {
+      choose();
+      run_first_accepted();
+      return choices_;
+    } catch (const Error& error) {
+      if (!interruption_) {
+        throw;
+      }
+      fail(ErrorCode::kDeviceFault, "{} during the list, so its outputs are undefined; {}",
+           *interruption_, error.what());
+    }
+  }
+
+ private:
+  void run_first_accepted() {
     while (true) {
       const worker::Reply reply =
           device_.supervisor().with_worker([this](const auto& worker) { return attempt(worker); });
       if (!reply.has_refusal()) {
-        return choices_;
+        return;
       }
       Choice& refused = choices_.at(reply.refusal().kernel());
       refused.refuse(std::string(refused.config()), reply.refusal().reason());
     }
   }
 
- private:
   void choose() {
     choices_.clear();
     for (const GemmList::Group& group : list_.groups()) {
@@ -63,32 +76,26 @@ class ServedRun {
   // The cause may as well be the client's memory, so a kernel is barred only if it also fails on
   // the tuner's.
   void recover(const WorkerLost& loss) {
-    const Watch regardless = [](const Progress& /*progress*/) {};
-    try {
-      for (const Choice& choice : choices_) {
-        const CandidateResult check =
-            device_.verify(choice.problem(), parse_config(choice.config()), regardless);
-        if (bars(check.verdict)) {
-          device_.cache().record_checks(device_.catalog(), choice.problem(), {check});
-        }
+    interruption_ = loss.what();
+    watch_ = [](const Progress& /*progress*/) {};  // It is too late to cancel.
+    for (const Choice& choice : choices_) {
+      const CandidateResult check =
+          device_.verify(choice.problem(), parse_config(choice.config()), watch_);
+      if (bars(check.verdict)) {
+        device_.cache().record_checks(device_.catalog(), choice.problem(), {check});
       }
-      if (list_.is_repeatable()) {
-        return choose();
-      }
-    } catch (const Error& error) {
-      fail(ErrorCode::kDeviceFault, "{} during the list, whose outputs are undefined; then {}",
-           loss.what(), error.what());
     }
-    fail(ErrorCode::kDeviceFault,
-         "{} during a list that reads what it writes, so its outputs are undefined; restore them "
-         "and send it again",
-         loss.what());
+    if (!list_.is_repeatable()) {
+      fail(ErrorCode::kDeviceFault, "it reads what it writes, so restore them and send it again");
+    }
+    choose();
   }
 
   Device& device_;
   const GemmList& list_;
   const MissPolicy policy_;
-  const Watch& watch_;
+  Watch watch_;
+  std::optional<std::string> interruption_;  // Why an attempt that had begun did not end.
   std::vector<Choice> choices_;
   worker::Call call_;
 };

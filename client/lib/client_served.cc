@@ -23,28 +23,40 @@ class ListWriter {
   }
 
  private:
+  struct Used {
+    client::BufferTable::Buffer buffer;
+    uint64_t id;
+  };
+
   void write_operand(const Operand& operand, Role role, v1::Operand& wire) {
-    const client::BufferTable::Buffer buffer = table_.find(operand.data);
+    const auto place = reinterpret_cast<uintptr_t>(operand.data);
+    const auto& [start, used] = buffer_at(place, role);
+    to_wire(operand, wire);
+    wire.set_buffer(used.id);
+    wire.set_offset_bytes(place - start);
+  }
+
+  const std::pair<const uintptr_t, Used>& buffer_at(uintptr_t place, Role role) {
+    const auto known = used_.lower_bound(place);
+    if (known != used_.end() &&
+        place - known->first < known->second.buffer->allocation().size_bytes) {
+      return *known;
+    }
+    const client::BufferTable::Buffer buffer = table_.find(reinterpret_cast<void*>(place));
     if (!buffer) {
       reject(
-          "operand {} at {} is in none of this client's buffers; get its memory from "
+          "operand {} at {:#x} is in none of this client's buffers; get its memory from "
           "allocate_shared(), or pass it to share_device_memory()",
-          name_of(role), operand.data);
+          name_of(role), place);
     }
-    const auto [entry, is_new] = ids_.try_emplace(buffer);
-    if (is_new) {
-      entry->second = buffer->id_in(attached_);
-      uses_device_memory_ |= !buffer->allocation().handle.empty();
-    }
-    to_wire(operand, wire);
-    wire.set_buffer(entry->second);
-    wire.set_offset_bytes(static_cast<std::byte*>(operand.data) -
-                          static_cast<std::byte*>(buffer->allocation().base));
+    uses_device_memory_ |= !buffer->allocation().handle.empty();
+    const auto start = reinterpret_cast<uintptr_t>(buffer->allocation().base);
+    return *used_.try_emplace(start, Used{buffer, buffer->id_in(attached_)}).first;
   }
 
   client::BufferTable& table_;
   std::shared_ptr<client::Attachment> attached_;
-  std::map<client::BufferTable::Buffer, uint64_t> ids_;
+  std::map<uintptr_t, Used, std::greater<>> used_;  // By start, the highest first.
   bool uses_device_memory_ = false;
 };
 

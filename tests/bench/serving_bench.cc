@@ -99,8 +99,8 @@ void time_list(Client& client, Backend& backend, const Model& model) {
   };
   served();
   const auto us = median_times_us({served, local}, on_host ? 1 : 5, 1.5);
-  fmt::print("served list      {:9.1f} us   local      {:9.1f} us   {:.2f}x, target 1.25x   {}\n",
-             us[0], us[1], us[0] / us[1], model.name);
+  fmt::print("served list      {:9.1f} us   local      {:9.1f} us   {:.2f}x   {}\n", us[0], us[1],
+             us[0] / us[1], model.name);
 }
 
 void bench_serving(const std::string& device) {
@@ -109,10 +109,15 @@ void bench_serving(const std::string& device) {
   Client client(daemon.options());
   const auto backend = open_backend(device);
   fmt::print("{}\n", client.device().model);
-  time_list(client, *backend, {"GPT-2", {{2304, 768}, {768, 768}, {3072, 768}, {768, 3072}}});
   time_list(client, *backend,
-            {"Llama 3 8B", {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}}});
-  time_look_ups(daemon, client, {1, 4096, 4096});
+            {"GPT-2; target 1.25x", {{2304, 768}, {768, 768}, {3072, 768}, {768, 3072}}});
+  if (client.device().kind != DeviceKind::kCpu) {  // There it would take seconds for each list.
+    time_list(
+        client, *backend,
+        {"Llama 3 8B; target 1.25x", {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}}});
+  }
+  time_list(client, *backend, {"1x8x8, to show the fixed cost", {{8, 8}}});
+  time_look_ups(daemon, client, {1, 768, 768});
 }
 
 }  // namespace
