@@ -14,16 +14,16 @@ const SettingsTable<HopperConfig> kHopperTable(
     "hopper", {{"swap", &HopperConfig::swap, 0, 1},
                {"tile_m", &HopperConfig::tile_m, 8, 256},
                {"tile_n", &HopperConfig::tile_n, 8, 256},
-               {"tile_k", &HopperConfig::tile_k, 64, 256},
+               {"tile_k", &HopperConfig::tile_k, 64, 1024},
                {"consumers", &HopperConfig::consumers, 1, 2},
-               {"persistent", &HopperConfig::persistent, 0, 1},
+
                {"widen", &HopperConfig::widen, 0, 1},
                {"stages", &HopperConfig::stages, 2, device::kMaxStages},
                {"split_k", &HopperConfig::split_k, 1, device::kMaxSplitK},
                {"cluster_m", &HopperConfig::cluster_m, 1, 8},
                {"cluster_n", &HopperConfig::cluster_n, 1, 8},
                {"group", &HopperConfig::group, 1, 64},
-               {"experiment", &HopperConfig::EXPERIMENT, 0, 64},
+               {"experiment", &HopperConfig::EXPERIMENT, 0, 4095},
                {"prefetch", &HopperConfig::prefetch, 0, 256}});
 
 // Inline PTX cannot take a list of registers whose length varies; see wgmma.cuh.
@@ -55,7 +55,7 @@ int compiled_blocks(const HopperConfig& config, const HopperShape& shape) {
 
 // The producer is a whole warpgroup only where the consumers need its registers.
 int block_threads(const HopperConfig& config, const HopperShape& shape) {
-  return 128 * config.consumers + (config.consumers == 2 && shape.resident_blocks == 1 ? 128 : 32);
+  return 128 * config.consumers + (config.consumers == 2 && shape.resident_blocks == 1 ? 128 : 64);
 }
 
 KernelSource hopper_source(const Lowering& lowering, const HopperConfig& config,
@@ -74,9 +74,10 @@ KernelSource hopper_source(const Lowering& lowering, const HopperConfig& config,
       .set("kThreads", block_threads(config, shape))
       .set("kConsumers", config.consumers)
       .set("kBlocksPerMultiprocessor", compiled_blocks(config, shape))
-      .set("kPersistent", config.persistent)
+      .set("kPersistent", config.persistent())
       .set("kPromote", shape.promotes)
-      .set("kChunkQ", config.persistent ? shape.store_q : 16);
+      .set("kPromoteStages", config.EXPERIMENT & 512 ? 2 : 1)
+      .set("kChunkQ", shape.store_q);
   define_wgmma(source, config.tile_q(), shape.p_type, shape.q_type);
   return source;
 }
@@ -93,7 +94,7 @@ Step hopper_step(const Lowering& lowering, const HopperConfig& config, const Hop
                           .group = config.group,
                           .stages = config.stages,
                           .prefetch_stages = config.prefetch,
-                          .persistent = config.persistent,
+                          .persistent = config.persistent(),
                           .store_slots = shape.store_slots,
                           .store_q = shape.store_q,
                           .max_k = shape.max_k,

@@ -31,12 +31,12 @@ int budget_bytes(const DeviceInfo& device, int blocks) {
 }
 
 int slot_set_bytes(const HopperConfig& config) {
-  return config.persistent ? 4 * config.consumers * device::kStoreSlotBytes : 0;
+  return config.persistent() ? 4 * config.consumers * device::kStoreSlotBytes : 0;
 }
 
 int sum_tile_bytes(const HopperConfig& config) {
   const int padding = config.swap ? device::kSwappedSumPadding : device::kSumPadding;
-  return config.persistent ? 0 : config.tile_m * (config.tile_n + padding) * 4;
+  return config.persistent() ? 0 : config.tile_m * (config.tile_n + padding) * 4;
 }
 
 const char* tile_refusal(const Problem& p, const HopperConfig& config, const HopperShape& shape) {
@@ -44,8 +44,8 @@ const char* tile_refusal(const Problem& p, const HopperConfig& config, const Hop
   if (config.tile_p() != bands * 64 * config.consumers || bands > 2) {
     return "each consumer takes 64 or 128 rows of the tile";
   }
-  if (config.tile_q() % (config.persistent ? 16 : 8) != 0) {
-    return "the tile's free side must be a multiple of 8, or of 16 in a persistent block";
+  if (config.tile_q() % (config.swap ? 8 : 16) != 0) {
+    return "tile_m must be a multiple of 8, and tile_n of 16";
   }
   if (!shape.q_is_k_major && config.tile_q() % 64 != 0) {
     return "an operand whose K is not contiguous is read in squares of 64";
@@ -53,7 +53,7 @@ const char* tile_refusal(const Problem& p, const HopperConfig& config, const Hop
   if (config.tile_k * size_bytes(p.b_dtype) % kSlabBytes != 0) {
     return "tile_k must cover whole rows of 128 bytes";
   }
-  if (shape.sum_registers > kMaxSumRegisters) {
+  if (shape.sum_registers > kMaxSumRegisters || bands * config.tile_q() > 384) {
     return "the sums do not fit in registers";
   }
   return nullptr;
@@ -73,8 +73,8 @@ const char* feature_refusal(const Problem& p, const HopperConfig& config) {
       (config.tile_k != kScaleBlock || (config.swap ? 64 : kScaleBlock) % config.tile_q() != 0)) {
     return "a stage must lie within one block of scales";
   }
-  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > 128 && !config.EXPERIMENT) {
-    return "FP8 sums must be promoted every 128 along K";
+  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > 256) {
+    return "FP8 sums must be promoted at least every 256 along K";
   }
   return nullptr;
 }
@@ -87,9 +87,7 @@ const char* cluster_refusal(const HopperConfig& config, const HopperShape& shape
   if (shape.q_is_k_major && config.tile_q() % (8 * config.cluster_p()) != 0) {
     return "the blocks that share a tile must each fetch a multiple of 8 rows";
   }
-  if (config.persistent && config.split_k > 1) {
-    return "a persistent block cannot split K";
-  }
+
   return nullptr;
 }
 
@@ -116,9 +114,9 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   const auto bytes_with = [&](int slots) {
     return device::kHopperHeaderBytes + body_bytes + slots * slot_set_bytes(config);
   };
-  const bool few_registers = shape.sum_registers <= (config.consumers == 1 ? 144 : 64);
+  const bool few_registers = shape.sum_registers <= (config.consumers == 1 ? 128 : 64);
   shape.resident_blocks = few_registers && bytes_with(1) <= budget_bytes(device, 2) ? 2 : 1;
-  shape.store_slots = config.persistent ? 4 : 0;
+  shape.store_slots = config.persistent() ? 4 : 0;
   while (shape.store_slots > 1 &&
          bytes_with(shape.store_slots) > budget_bytes(device, shape.resident_blocks)) {
     shape.store_slots /= 2;

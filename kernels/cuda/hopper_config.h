@@ -10,19 +10,21 @@ struct HopperConfig {
   int tile_m = 0;
   int tile_n = 0;
   int tile_k = 0;
-  int consumers = 0;   // Warpgroups that multiply.
-  int persistent = 0;  // Whether a block takes tile after tile.
-  int widen = 0;       // Whether FP8 weights become 16-bit in registers, not in a repack.
+  int consumers = 0;  // Warpgroups that multiply.
+
+  int widen = 0;  // Whether FP8 weights become 16-bit in registers, not in a repack.
 
   // These need no new compilation.
   int stages = 0;
-  int split_k = 1;
+  int split_k = 1;    // Any value above 1 shares one kernel.
   int cluster_m = 1;  // How many tiles share their loads.
   int cluster_n = 1;
   int group = 1;     // See device::Schedule.
   int prefetch = 0;  // Stages of B that are asked for while the previous kernel ends.
   int EXPERIMENT = 0;
 
+  // Blocks that do not share a tile take one after another.
+  bool persistent() const { return split_k == 1; }
   int tile_p() const { return swap ? tile_n : tile_m; }
   int tile_q() const { return swap ? tile_m : tile_n; }
   int cluster_p() const { return swap ? cluster_n : cluster_m; }

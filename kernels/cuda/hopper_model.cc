@@ -22,7 +22,11 @@ double hopper_estimate_us(const DeviceInfo& device, const Lowering& lowering,
   const int c = config.cluster_blocks();
   const int64_t blocks = ceil_div(p.m, config.tile_m * config.cluster_m) *
                          ceil_div(p.n, config.tile_n * config.cluster_n) * p.batch * c;
-  const int usable = c <= 2 ? device.compute_units : device.compute_units / 16 * (16 / c * c);
+  const int usable = c <= 2 ? device.compute_units
+                            : (c == 3   ? 117
+                               : c == 5 ? 110
+                               : c == 6 ? 102
+                                        : 120);
   const double load = ceil_div(blocks, usable);
   const double kb = ceil_div(ceil_div(p.k, config.tile_k), config.split_k);
   const double q = config.tile_q();
@@ -37,7 +41,7 @@ double hopper_estimate_us(const DeviceInfo& device, const Lowering& lowering,
   const double ingest = shape.stage_bytes() / 64.0;
   const double latency = 1200.0 / (config.stages * together);
   const double area = config.tile_m * config.tile_n;
-  const double epilogue = config.persistent
+  const double epilogue = config.persistent()
                               ? 300 + area / 32
                               : 600 + area / 12 + (config.split_k > 1 ? 500 + area / 12 : 0);
   const double sm_us =

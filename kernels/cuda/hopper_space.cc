@@ -20,8 +20,8 @@ struct Rows {
 constexpr std::array<Rows, 4> kRows = {{{64, 1}, {128, 1}, {128, 2}, {256, 2}}};
 constexpr std::array kWidths = {8,   16,  32,  48,  64,  80,  96,  112,
                                 128, 144, 160, 176, 192, 208, 224, 256};
-constexpr std::array<std::pair<int, int>, 6> kClusters = {
-    {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
+constexpr std::array<std::pair<int, int>, 10> kClusters = {
+    {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}}};
 
 constexpr int kShortlistKernels = 8;
 constexpr int kShortlistEach = 4;
@@ -42,7 +42,7 @@ class Space {
         config.tile_m = config.swap ? width : rows.tile_p;
         config.tile_n = config.swap ? rows.tile_p : width;
         // Narrow tiles read the other operand too often, unless they cover the whole side.
-        const bool worthwhile = width >= 32 || width >= side_q;
+        const bool worthwhile = width >= 32 || width >= side_q || side_p <= 64;
         if (worthwhile && (rows.tile_p == 64 || rows.tile_p < 2 * side_p)) {
           add_depths(config);
         }
@@ -56,10 +56,11 @@ class Space {
  private:
   void add_depths(HopperConfig config) {
     const int slab = problem_.scale == Scale::kBlock ? 128 : 128 / size_bytes(problem_.b_dtype);
-    for (const int tile_k : {slab, 2 * slab}) {
+    for (const int tile_k : {slab, 2 * slab, 4 * slab}) {
       config.tile_k = tile_k;
       // Deeper stages only save synchronisation, which matters to small tiles alone.
-      if (tile_k == slab || (config.tile_p() + config.tile_q() <= 192 && problem_.k > 4 * slab)) {
+      if (tile_k == slab || ((config.tile_p() + config.tile_q()) * tile_k <= 512 * slab &&
+                             problem_.k >= 2 * tile_k)) {
         add_splits(config);
       }
     }
@@ -67,15 +68,11 @@ class Space {
 
   void add_splits(HopperConfig config) {
     const int64_t tiles = tiles_m(config) * tiles_n(config) * problem_.batch;
-    config.persistent = 1;
-    add_clusters(config);
-    config.persistent = 0;
     for (const int split_k : {1, 2, 3, 4, 5, 6, 8}) {
       config.split_k = split_k;
-      // K is split to fill the chip, and many tiles are better taken by persistent blocks.
-      const int waves = split_k == 1 ? 8 : 2;
-      if (tiles * split_k <= int64_t{waves} * device_.compute_units &&
-          (split_k == 1 || problem_.k >= int64_t{2} * split_k * config.tile_k)) {
+      // K is split only to fill the chip.
+      if (split_k == 1 || (tiles * split_k <= int64_t{2} * device_.compute_units &&
+                           problem_.k >= int64_t{2} * split_k * config.tile_k)) {
         add_clusters(config);
       }
     }
@@ -94,8 +91,9 @@ class Space {
 
   void add_stages(HopperConfig config) {
     const int64_t k_blocks = ceil_div(ceil_div(problem_.k, config.tile_k), config.split_k);
-    const int64_t useful = config.persistent ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
-    config.group = 2048 / config.tile_p() / config.cluster_p();
+    const int64_t useful =
+        config.persistent() ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
+    config.group = std::min(64, 2048 / config.tile_p() / config.cluster_p());
     int earlier = 0;
     for (const int blocks : {2, 1}) {
       config.stages = static_cast<int>(
@@ -105,7 +103,7 @@ class Space {
         continue;
       }
       earlier = config.stages;
-      config.prefetch = config.stages;
+
       ranked_.push_back(
           {config, hopper_estimate_us(device_, lowering_, config), !lowering_.repacks_b});
     }
@@ -128,8 +126,8 @@ void shortlist(std::vector<RankedHopper>& ranked) {
       return;
     }
     const HopperConfig& c = entry.config;
-    const std::array kernel = {c.swap,      c.tile_m,     c.tile_n, c.tile_k,
-                               c.consumers, c.persistent, c.widen};
+    const std::array<int, 7> kernel = {c.swap,      c.tile_m,       c.tile_n, c.tile_k,
+                                       c.consumers, c.persistent(), c.widen};
     if (taken.contains(kernel) || taken.size() < kShortlistKernels) {
       entry.shortlisted = ++taken[kernel] <= kShortlistEach;
     }

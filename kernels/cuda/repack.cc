@@ -13,6 +13,7 @@ const SettingsTable<Repack> kRepackTable("repack",
                                           {"to_type", &Repack::to_type, 0, device::kE5M2Fnuz},
                                           {"planes", &Repack::planes, 1, 3},
                                           {"mx", &Repack::mx, 0, 1},
+                                          {"aligned", &Repack::aligned, 0, 1},
                                           {"transpose", &Repack::transpose, 0, 1},
                                           {"follows_repack", &Repack::follows_repack, 0, 1}});
 
@@ -107,6 +108,10 @@ class RepackStep : public LoadedStep {
     return packed_bytes(repack_, problem);
   }
 
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    return repack_.aligned ? misalignment(gemm.problem, role_of(repack_)) : std::nullopt;
+  }
+
   void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
     const Extent extent = extent_of(gemm.problem, role_of(repack_));
     const Operand to = packed(gemm, workspace);
@@ -114,6 +119,8 @@ class RepackStep : public LoadedStep {
     const int block_bytes = repack_.transpose ? device::kTransposeSide : device::kRepackRowBytes;
     const device::RepackArguments arguments = {
         .from = view_of(gemm[role_of(repack_)]),
+        .from_end =
+            static_cast<char*>(gemm[role_of(repack_)].data) + span_bytes(gemm, role_of(repack_)),
         .to = view_of(to),
         .scale = view_of(repack_.of_b ? gemm.scale_b : gemm.scale_a),
         .rows = static_cast<int>(extent.rows),
@@ -163,9 +170,9 @@ Lowering lower(const Problem& problem, Diet diet) {
         .planes = lowering.planes,
         .mx = problem.scale == Scale::kMx && !is_fp8(to),
         .transpose = is_fp8(to) && !(of_b ? problem.b_is_k_major() : problem.a_is_k_major()),
+        .aligned = (of_b ? problem.b_alignment : problem.a_alignment) == kMaxAlignmentBytes,
         .follows_repack = !lowering.repacks.empty()};
-    const bool aligned = (of_b ? problem.b_alignment : problem.a_alignment) == kMaxAlignmentBytes;
-    if (to != from || repack.mx || repack.transpose || !aligned) {
+    if (to != from || repack.mx || repack.transpose || !repack.aligned) {
       lowering.repacks.push_back(repack);
       lowering.repacks_b = of_b;
       lowering.estimate_us += repack_us(repack, problem);
@@ -183,6 +190,7 @@ std::vector<Recipe> repack_recipes(const Problem& problem, const Lowering& lower
         .set("kToType", repack.to_type)
         .set("kPlanes", repack.planes)
         .set("kMx", repack.mx)
+        .set("kAligned", repack.aligned)
         .set("kKMajor",
              repack.mx && (repack.of_b ? problem.b_is_k_major() : problem.a_is_k_major()))
         .set("kTranspose", repack.transpose);

@@ -22,6 +22,7 @@ struct Repack {
   int planes = 1;
   int mx = 0;  // Whether its MX scales are multiplied in.
   int transpose = 0;
+  int aligned = 0;  // Whether the source is, to 16 bytes.
   int follows_repack = 0;
 };
 

@@ -34,4 +34,7 @@ inline device::View view_of(const Operand& operand) {
 
 device::GemmArguments arguments_of(const Gemm& gemm);
 
+// The refusal of a step that needs A or B to be aligned to 16 bytes.
+std::optional<std::string> misalignment(const Problem& problem, Role role);
+
 }  // namespace gemmd::cuda

@@ -25,7 +25,7 @@ const SettingsTable<TiledRule> kTiledTable(
               {"persistent", &TiledRule::persistent, 0, 1},
               {"store_slots", &TiledRule::store_slots, 0, 4},
               {"store_q", &TiledRule::store_q, 0, 64},
-              {"experiment", &TiledRule::EXPERIMENT, 0, 64},
+              {"experiment", &TiledRule::EXPERIMENT, 0, 4095},
               {"max_k", &TiledRule::max_k, 0, std::numeric_limits<int>::max()}});
 
 constexpr int kSwizzleBytes = 128;
@@ -52,7 +52,7 @@ CUtensorMapDataType element_for(int bytes) {
 }
 
 CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes, int box_columns,
-                       int box_rows) {
+                       int box_rows, int ex = 0) {
   const bool single = operand.batch_stride == 0;
   const auto size = [](int64_t value) { return static_cast<cuuint64_t>(value); };
   const std::array sizes = {size(extent.columns), size(extent.rows),
@@ -67,7 +67,8 @@ CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes,
   check(driver().cuTensorMapEncodeTiled(
             &map, element_for(extent.element_bytes), sizes.size(), operand.data, sizes.data(),
             strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-            swizzle_for(box_columns * extent.element_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            swizzle_for(box_columns * extent.element_bytes),
+            ex & 64 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe an operand to the copy engine");
   return map;
@@ -95,11 +96,12 @@ class TiledStep : public LoadedStep {
   std::optional<std::string> refusal(const Gemm& gemm) const override {
     const Problem& p = gemm.problem;
     for (const Role role : {Role::kA, Role::kB}) {
-      const int alignment = role == Role::kA ? p.a_alignment : p.b_alignment;
-      if (extent_of(p, role).empty() ? rule_.uses_tma : alignment < kMaxAlignmentBytes) {
-        return fmt::format("the plan needs operand {} to be aligned to {} bytes, and not empty",
-                           name_of(role), kMaxAlignmentBytes);
+      if (auto reason = misalignment(p, role)) {
+        return reason;
       }
+    }
+    if (rule_.uses_tma && p.flops() == 0) {
+      return "the copy engine cannot describe an empty operand";
     }
     if (rule_.max_k != 0 && p.k > rule_.max_k) {
       return fmt::format("the plan is accurate up to a K of {}, but the call has {}", rule_.max_k,
@@ -165,7 +167,7 @@ class TiledStep : public LoadedStep {
     const int box_columns = kSwizzleBytes / extent.element_bytes;
     const int box_rows =
         (k_major ? lines : box_columns) / (is_p ? rule_.cluster_q : rule_.cluster_p);
-    return tensor_map(gemm[role], extent, rule_.planes, box_columns, box_rows);
+    return tensor_map(gemm[role], extent, rule_.planes, box_columns, box_rows, rule_.EXPERIMENT);
   }
 
   CUtensorMap output_map(const Gemm& gemm) const {
@@ -207,6 +209,15 @@ device::GemmArguments arguments_of(const Gemm& gemm) {
           .amax = static_cast<unsigned*>(gemm.amax.data),
           .alpha = gemm.alpha,
           .beta = gemm.beta};
+}
+
+std::optional<std::string> misalignment(const Problem& problem, Role role) {
+  const int alignment = role == Role::kA ? problem.a_alignment : problem.b_alignment;
+  if (alignment == kMaxAlignmentBytes || extent_of(problem, role).empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("the plan needs operand {} to be aligned to {} bytes, but it is aligned to {}",
+                     name_of(role), kMaxAlignmentBytes, alignment);
 }
 
 std::unique_ptr<LoadedStep> load_tiled(Context& context, const Step& step) {

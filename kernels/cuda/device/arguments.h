@@ -61,6 +61,7 @@ struct alignas(64) TensorMap {
 
 struct RepackArguments {
   View from;
+  const char* from_end;
   View to;
   View scale;  // E8M0 bytes to multiply in, if any.
   int rows;    // Of the source, as it is stored.

@@ -42,39 +42,22 @@ class Epilogue {
     return gemm_.out.data + index_in(gemm_.out, batch_, m, n) * kOutBytes;
   }
 
-  // Starts fetching what finish() will read for this row and column.
-  DEVICE void prefetch(int m, int n) const {
-    if (kHasBias && n < gemm_.n) {
-      prefetch_element(gemm_.bias, 0, n, bytes_of(kBiasType));
-    }
-    if (kScale == kRowScale && m < gemm_.m && gemm_.scale_a.data) {
-      prefetch_element(gemm_.scale_a, m, 0, 4);
-    }
-    if (kScale == kRowScale && n < gemm_.n && gemm_.scale_b.data) {
-      prefetch_element(gemm_.scale_b, n, 0, 4);
-    }
-  }
-
-  // What a row or a column contributes. Callers fetch these, and C, ahead of the arithmetic.
+  // What a row or a column contributes, as it lies in memory. Callers fetch these, and C, well
+  // ahead of the arithmetic. The output must not be empty.
   struct Line {
-    float factor;
-    float bias;
+    float scale = 1;
+    u32 bias_code = 0;
   };
 
   DEVICE Line row(int m) const {
-    const bool scaled = kScale == kRowScale && m < gemm_.m;
-    return {scaled ? factor_ * scale_at(gemm_.scale_a, batch_, m, 0) : factor_, 0};
+    return {kScale == kRowScale ? scale_at(gemm_.scale_a, batch_, min(m, gemm_.m - 1), 0) : 1};
   }
 
   DEVICE Line column(int n) const {
-    Line line = {1, 0};
-    if (kScale == kRowScale && n < gemm_.n) {
-      line.factor = scale_at(gemm_.scale_b, batch_, n, 0);
-    }
-    if (kHasBias && n < gemm_.n) {
-      line.bias = load(kBiasType, gemm_.bias.data, index_in(gemm_.bias, batch_, 0, n));
-    }
-    return line;
+    n = min(n, gemm_.n - 1);
+    const View& bias = gemm_.bias;
+    return {kScale == kRowScale ? scale_at(gemm_.scale_b, batch_, n, 0) : 1,
+            kHasBias ? load_code(bytes_of(kBiasType), bias.data, index_in(bias, batch_, 0, n)) : 0};
   }
 
   DEVICE float earlier(int m, int n) const {
@@ -83,9 +66,9 @@ class Epilogue {
 
   // Returns the value to round and store.
   DEVICE float finish(float sum, Line row, Line column, float earlier, int m, int n) {
-    float v = sum * (row.factor * column.factor);
+    float v = sum * (factor_ * row.scale * column.scale);
     if constexpr (kHasBias) {
-      v += column.bias;
+      v += decode(kBiasType, column.bias_code);
     }
     if constexpr (kAccumulate) {
       v += gemm_.beta * earlier;
@@ -122,11 +105,6 @@ class Epilogue {
   }
 
  private:
-  DEVICE void prefetch_element(const View& view, int row, int column, int bytes) const {
-    asm volatile(
-        "prefetch.global.L1 [%0];" ::"l"(view.data + index_in(view, batch_, row, column) * bytes));
-  }
-
   const GemmArguments& gemm_;
   int batch_;
   float factor_;

@@ -177,6 +177,21 @@ DEVICE void store_vector(void* address, const float (&values)[kCount]) {
   }
 }
 
+// The 16 bytes that start `skew` bytes into a pair of aligned units.
+DEVICE uint4 bytes_from(uint4 low, uint4 high, u32 skew) {
+  u32 window[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) {
+    window[i] = skew & 8 ? window[i + 2] : window[i];
+  }
+#pragma unroll
+  for (int i = 0; i < 5; ++i) {
+    window[i] = skew & 4 ? window[i + 1] : window[i];
+  }
+  const auto word = [&](int i) { return __funnelshift_r(window[i], window[i + 1], skew % 4 * 8); };
+  return {word(0), word(1), word(2), word(3)};
+}
+
 DEVICE i64 index_in(const View& view, i64 batch, i64 row, i64 column) {
   return batch * view.batch_stride + row * view.pitch + column;
 }

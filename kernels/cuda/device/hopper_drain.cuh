@@ -9,6 +9,48 @@
 
 namespace gemmd::device {
 
+// What the columns of a warp's sums contribute to the epilogue, spread over its lanes in pairs.
+class SpreadLines {
+ public:
+  DEVICE SpreadLines(const Epilogue& epilogue, Tile tile) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int q = tile.q + i / 2 * 64 + threadIdx.x % 32 * 2 + i % 2;
+      lines_[i] = kSwap ? epilogue.row(q) : epilogue.column(q);
+    }
+  }
+
+  // The line of this thread's first or second column in the piece that starts at column `q`.
+  DEVICE Epilogue::Line at(int q, int second) const {
+    Epilogue::Line line = lines_[q / 64 * 2 + second];
+    const int lane = q % 64 / 2 + threadIdx.x % 4;
+    if constexpr (kScale == kRowScale) {
+      line.scale = __shfl_sync(0xFFFFFFFF, line.scale, lane);
+    }
+    if constexpr (kHasBias && !kSwap) {
+      line.bias_code = __shfl_sync(0xFFFFFFFF, line.bias_code, lane);
+    }
+    return line;
+  }
+
+ private:
+  static constexpr int kCount = (kTileQ + 63) / 64 * 2;
+  Epilogue::Line lines_[kCount];
+};
+
+// The same for a thread's two rows, in the 16 that start at `p`.
+struct OwnLines {
+  Epilogue::Line lines[2];
+
+  DEVICE void fetch(const Epilogue& epilogue, int p) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int line = p + fragment_row(2 * i);
+      lines[i] = kSwap ? epilogue.column(line) : epilogue.row(line);
+    }
+  }
+};
+
 class Drain {
  public:
   DEVICE Drain(const GemmArguments& gemm, const Schedule& schedule, const TensorMap& map,
@@ -20,16 +62,30 @@ class Drain {
         adds_in_place_(kMayAddInPlace && by_tma_ && gemm.beta == 1 && !gemm.scale_out) {}
 
   // Takes a warp's 16 rows of the tile, which start at its row `p`.
-  DEVICE void store_rows(const float (&sums)[kTileQ / 2], Epilogue& epilogue, Tile tile, int p) {
+  DEVICE void store_rows(const float (&sums)[kTileQ / 2], Epilogue& epilogue, const OwnLines& own,
+                         const SpreadLines& spread, Tile tile, int p) {
 #pragma unroll
     for (int q = 0; q < kTileQ; q += kChunkQ) {
       const Tile chunk = {tile.batch, tile.p + p, tile.q + q};
       float values[kChunkQ / 2];
-      finish(values, sums + q / 2, epilogue, chunk);
+      fetch_earlier(values, epilogue, chunk);
+#pragma unroll
+      for (int piece = 0; piece < kChunkQ / 8; ++piece) {
+        const Epilogue::Line of_q[2] = {spread.at(q + piece * 8, 0), spread.at(q + piece * 8, 1)};
+#pragma unroll
+        for (int i = piece * 4; i < piece * 4 + 4; ++i) {
+          const Epilogue::Line of_p = own.lines[i / 2 % 2];
+          values[i] = epilogue.finish(sums[q / 2 + i], kSwap ? of_q[i % 2] : of_p,
+                                      kSwap ? of_p : of_q[i % 2], values[i], chunk.m() + row_of(i),
+                                      chunk.n() + column_of(i));
+        }
+      }
       char* slot = next_slot();
       put(slot, values);
       if (by_tma_) {
         send(slot, chunk);
+      } else if (kPitchBytes == 128 && epilogue.covers(chunk.m(), chunk.n() + kColumns - 1)) {
+        copy_out_realigned(slot, epilogue, chunk);
       } else {
         copy_out(slot, epilogue, chunk);
       }
@@ -61,26 +117,17 @@ class Drain {
   static DEVICE int row_of(int i) { return kSwap ? fragment_column(i) : fragment_row(i); }
   static DEVICE int column_of(int i) { return kSwap ? fragment_row(i) : fragment_column(i); }
 
-  DEVICE void finish(float (&values)[kChunkQ / 2], const float* sums, Epilogue& epilogue,
-                     Tile chunk) const {
-    Epilogue::Line rows[kChunkQ / 2];
-    Epilogue::Line columns[kChunkQ / 2];
+  DEVICE void fetch_earlier(float (&values)[kChunkQ / 2], const Epilogue& epilogue,
+                            Tile chunk) const {
 #pragma unroll
-    for (int i = 0; i < kChunkQ / 2; ++i) {
-      rows[i] = epilogue.row(chunk.m() + row_of(i));
-      columns[i] = epilogue.column(chunk.n() + column_of(i));
-      values[i] = 0;
+    for (float& value : values) {
+      value = 0;
     }
     if (kAccumulate && !adds_in_place_) {
 #pragma unroll
       for (int i = 0; i < kChunkQ / 2; ++i) {
         values[i] = epilogue.earlier(chunk.m() + row_of(i), chunk.n() + column_of(i));
       }
-    }
-#pragma unroll
-    for (int i = 0; i < kChunkQ / 2; ++i) {
-      values[i] = epilogue.finish(sums[i], rows[i], columns[i], values[i], chunk.m() + row_of(i),
-                                  chunk.n() + column_of(i));
     }
   }
 
@@ -96,7 +143,29 @@ class Drain {
     return slots_ + (used_++ & (slot_count_ - 1)) * kStoreSlotBytes;
   }
 
+  // Stores 16 by 16 values of two bytes, from column `q` of the chunk on.
+  static DEVICE void put_square(char* slot, const float* values, int q) {
+    const int lane = threadIdx.x % 32;
+    const int p_half = lane / 8 % 2 * 8;
+    const int q_half = q + lane / 16 * 8;
+    const int offset =
+        kSwap ? offset_of(q_half + lane % 8, p_half) : offset_of(p_half + lane % 8, q_half);
+    const auto pair = [&](int i) { return encode_pair(kOutType, values[i], values[i + 1]); };
+    store_matrices<kSwap>(shared_address(slot) + offset, {pair(0), pair(2), pair(4), pair(6)});
+  }
+
   static DEVICE void put(char* slot, const float (&values)[kChunkQ / 2]) {
+    if (kOutBytes == 2 && kChunkQ >= 16) {
+#pragma unroll
+      for (int q = 0; q < kChunkQ; q += 16) {
+        put_square(slot, values + q / 2, q);
+      }
+    } else {
+      put_pairs(slot, values);
+    }
+  }
+
+  static DEVICE void put_pairs(char* slot, const float (&values)[kChunkQ / 2]) {
 #pragma unroll
     for (int i = 0; i < kChunkQ / 2; i += 2) {
       char* address = slot + offset_of(row_of(i), column_of(i));
@@ -122,12 +191,41 @@ class Drain {
     }
   }
 
-  // For an output whose rows start anywhere: neighbouring lanes write neighbouring elements.
+  // For an output whose rows start anywhere. Eight lanes take a row: its seven aligned units of 16
+  // bytes, and the elements before and after them.
+  static DEVICE void copy_out_realigned(const char* slot, const Epilogue& epilogue, Tile chunk) {
+    constexpr int kUnit = 16 / kOutBytes;
+    const int lane = threadIdx.x % 8;
+    const auto unit = [&](int row, int i) {
+      return *reinterpret_cast<const uint4*>(slot + offset_of(row, i % 8 * kUnit));
+    };
+    __syncwarp();
+#pragma unroll 2
+    for (int row = threadIdx.x % 32 / 8; row < kRows; row += 4) {
+      char* to = epilogue.out_address(chunk.m() + row, chunk.n());
+      const u32 head_bytes = -reinterpret_cast<u64>(to) % 16;
+      const uint4 aligned = bytes_from(unit(row, lane), unit(row, lane + 1), head_bytes);
+      const bool inside = epilogue.covers(chunk.m() + row, chunk.n());
+      if (inside && lane < 7) {
+        *reinterpret_cast<uint4*>(to + head_bytes + lane * 16) = aligned;
+      }
+#pragma unroll
+      for (int i = lane; i < kUnit; i += 8) {
+        const int column = i * kOutBytes < head_bytes ? i : i + 7 * kUnit;
+        const u32 code = load_code(kOutBytes, slot + offset_of(row, column), 0);
+        if (inside) {
+          store_code(kOutBytes, to, column, code);
+        }
+      }
+    }
+  }
+
+  // For its last columns, and narrow chunks: neighbouring lanes write neighbouring elements.
   static DEVICE void copy_out(const char* slot, const Epilogue& epilogue, Tile chunk) {
     constexpr int kLanesInRow = kColumns < 32 ? kColumns : 32;
     const int first_column = threadIdx.x % kLanesInRow;
     __syncwarp();
-#pragma unroll 4
+#pragma unroll 1
     for (int row = threadIdx.x % 32 / kLanesInRow; row < kRows; row += 32 / kLanesInRow) {
       char* to = epilogue.out_address(chunk.m() + row, chunk.n() + first_column);
 #pragma unroll

@@ -31,7 +31,9 @@ class Multiplier {
 
   template <bool kSumRows>
   DEVICE void multiply(Sums& sums, Tile tile) {
-    if constexpr (kPromote || kWiden) {
+    if constexpr (kPromoteStages > 1) {
+      multiply_in_pairs(sums);
+    } else if constexpr (kPromote || kWiden) {
       multiply_stage_by_stage<kSumRows>(sums, tile);
     } else {
       multiply_back_to_back<kSumRows>(sums);
@@ -48,11 +50,12 @@ class Multiplier {
     }
   }
 
-  // Queues one band's share of the current stage.
+  // Queues one band's share of a stage.
   template <bool kSumRows>
-  DEVICE void issue(float (&products)[kSumsInBand], float (&rows)[4], int band, bool add) const {
-    const u64 p = describe(ring_.address() + band_row(band) * kRowBytes, kPIsKMajor);
-    const u64 q = describe(ring_.address(), kQIsKMajor);
+  DEVICE void issue(float (&products)[kSumsInBand], float (&rows)[4], const Ring& stage, int band,
+                    bool add) const {
+    const u64 p = describe(stage.address() + band_row(band) * kRowBytes, kPIsKMajor);
+    const u64 q = describe(stage.address(), kQIsKMajor);
     const u64 ones = describe(shared_address(shared_) + kOnesOffset, true);
 #pragma unroll
     for (int product = 0; product < kProducts; ++product) {
@@ -112,7 +115,7 @@ class Multiplier {
       wgmma_begin();
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
-        issue<kSumRows>(sums.products[band], sums.rows[band], band, true);
+        issue<kSumRows>(sums.products[band], sums.rows[band], ring_, band, true);
       }
       wgmma_commit();
       wgmma_wait<1>();
@@ -155,7 +158,7 @@ class Multiplier {
         } else {
           pin(stage_products);
           wgmma_begin();
-          issue<kSumRows>(stage_products, stage_rows, band, false);
+          issue<kSumRows>(stage_products, stage_rows, ring_, band, false);
           wgmma_commit();
           wgmma_wait<0>();
           pin(stage_products);
@@ -176,6 +179,53 @@ class Multiplier {
         }
       }
       ring_.advance();
+    }
+  }
+
+  // Promotes the sums of kStages stages at once.
+  template <int kStages>
+  DEVICE void multiply_and_promote(Sums& sums, float (&products)[kSumsInBand]) {
+    Ring stages[2] = {ring_, ring_};
+    stages[1].advance();
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      pin(products);
+#pragma unroll
+      for (int i = 0; i < kStages; ++i) {
+        if (band == 0) {
+          stages[i].wait_until_full();
+        }
+        wgmma_begin();
+        issue<false>(products, sums.rows[band], stages[i], band, i > 0);
+        wgmma_commit();
+      }
+      if (kStages == 2 && band == kBands - 1) {
+        wgmma_wait<1>();
+        release(stages[0].empty());
+      }
+      wgmma_wait<0>();
+      pin(products);
+      if (band == kBands - 1) {
+        release(stages[kStages - 1].empty());
+      }
+#pragma unroll
+      for (int j = 0; j < kSumsInBand; ++j) {
+        sums.products[band][j] += products[j];
+      }
+      pin(sums.products[band]);
+    }
+    ring_ = stages[kStages - 1];
+    ring_.advance();
+  }
+
+  // Halves the additions of promoting FP8 sums, at the cost of holding two stages.
+  DEVICE void multiply_in_pairs(Sums& sums) {
+    float products[kSumsInBand];
+    for (int i = 0; i < place_.k_blocks / 2; ++i) {
+      multiply_and_promote<2>(sums, products);
+    }
+    if (place_.k_blocks % 2 == 1) {
+      multiply_and_promote<1>(sums, products);
     }
   }
 

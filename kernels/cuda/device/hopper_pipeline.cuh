@@ -31,6 +31,7 @@ struct StagePart {
 using PartP = StagePart<kTileP, kPType, kPIsKMajor, 0>;
 using PartQ = StagePart<kTileQ, kQType, kQIsKMajor, PartP::kEnd>;
 constexpr int kStageBytes = PartQ::kEnd;
+constexpr int kStartedOffset = kMaxStages * 16;
 constexpr int kOnesOffset = kHopperHeaderBytes / 2;
 
 // This block's place in its cluster. Ranks run along P, then Q, then the split of K.
@@ -110,7 +111,7 @@ class Loader {
   }
 
   DEVICE void prefetch(int batch, int line, int k_block) const {
-    for_each_box(batch, line, k_block, [&](Box box, int) { tma_prefetch(map_, box); });
+    for_each_box(batch, line, k_block, [&](Box box, int) { tma_prefetch(map_, box, policy_); });
   }
 
  private:

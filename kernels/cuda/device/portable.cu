@@ -178,7 +178,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   }
   __syncthreads();
   Epilogue epilogue(gemm, tile.batch);
-  sum_tile.finish<kThreads>(gemm, epilogue, tile, Sharers{});
+  Epilogue::Line columns[4];
+  if (gemm.n > 0) {
+    SumTile::fetch_columns(columns, epilogue, tile);
+  }
+  sum_tile.finish<kThreads>(gemm, epilogue, columns, tile, Sharers{});
 }
 
 }  // namespace gemmd::device

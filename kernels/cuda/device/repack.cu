@@ -10,40 +10,71 @@ constexpr int kFromBytes = bytes_of(kFromType);
 constexpr int kToBytes = bytes_of(kToType);
 constexpr int kChunk = 16 / kFromBytes;  // The elements that a thread takes from a row.
 
-// The 16 bytes at `column` of a row, wherever they lie, with zeros past its end. Reads nothing
-// outside the row.
-DEVICE void load_chunk(u32 (&words)[4], const char* row, int column, int columns) {
-  const char* from = row + i64{column} * kFromBytes;
-  const u32 skew = reinterpret_cast<u64>(from) % 16;
-  const uint4* aligned = reinterpret_cast<const uint4*>(from - skew);
-  if (skew == 0 && column + kChunk <= columns) {
-    const uint4 v = *aligned;
-    words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
-  } else if (column > 0 && column + 2 * kChunk <= columns) {
-    const uint4 low = aligned[0];
-    const uint4 high = aligned[1];
-    u32 window[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+constexpr int kWarps = kRepackThreads / 32;
+constexpr int kRowsEach = kRepackRows / kWarps;
+static_assert(kRepackRows == 32, "a block's rows share their MX scales");
+
+// Loads the 16 bytes at `column` of each row, wherever they lie. What lies past a row's end is of
+// no account, since nothing reads the padding that it goes to.
+DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args, int batch,
+                        int first_row, int column) {
+  const int count = min(args.columns - column, kChunk);
+  const char* starts[kRowsEach];
 #pragma unroll
-    for (int i = 0; i < 6; ++i) {
-      window[i] = skew & 8 ? window[i + 2] : window[i];
+  for (int i = 0; i < kRowsEach; ++i) {
+    const int row = min(first_row + i * kWarps, args.rows - 1);
+    starts[i] = args.from.data + index_in(args.from, batch, row, column) * kFromBytes;
+  }
+  // Whole aligned units may not be read at the two ends of the operand.
+  if (starts[0] < args.from.data + 16 || starts[kRowsEach - 1] + 32 > args.from_end) {
+#pragma unroll
+    for (int i = 0; i < kRowsEach; ++i) {
+      u32 words[4] = {};
+#pragma unroll
+      for (int j = 0; j < kChunk; ++j) {
+        const u32 code = load_code(kFromBytes, starts[i], min(j, count - 1));
+        words[j * kFromBytes / 4] |= code << j * kFromBytes % 4 * 8;
+      }
+      chunks[i] = {words[0], words[1], words[2], words[3]};
     }
+    return;
+  }
+  uint4 highs[kRowsEach] = {};
 #pragma unroll
-    for (int i = 0; i < 5; ++i) {
-      window[i] = skew & 4 ? window[i + 1] : window[i];
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      words[i] = __funnelshift_r(window[i], window[i + 1], skew % 4 * 8);
-    }
-  } else {
-    words[0] = words[1] = words[2] = words[3] = 0;
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      const u32 code = column + i < columns ? load_code(kFromBytes, from, i) : 0;
-      words[i * kFromBytes / 4] |= code << i * kFromBytes % 4 * 8;
+  for (int i = 0; i < kRowsEach; ++i) {
+    const u32 skew = kAligned ? 0 : reinterpret_cast<u64>(starts[i]) % 16;
+    const uint4* units = reinterpret_cast<const uint4*>(starts[i] - skew);
+    chunks[i] = units[0];
+    if (!kAligned && skew + count * kFromBytes > 16) {
+      highs[i] = units[1];
     }
   }
+#pragma unroll
+  for (int i = 0; i < kRowsEach && !kAligned; ++i) {
+    chunks[i] = bytes_from(chunks[i], highs[i], reinterpret_cast<u64>(starts[i]) % 16);
+  }
 }
+
+// The MX scales of a thread's chunks: one for each row if K is contiguous, or else for each column.
+class ChunkScales {
+ public:
+  DEVICE ChunkScales(const RepackArguments& args, int batch, int first_row, int column) {
+#pragma unroll
+    for (int i = 0; i < kCount && kMx; ++i) {
+      const int line =
+          kKMajor ? min(first_row + i * kWarps, args.rows - 1) : min(column + i, args.columns - 1);
+      codes_[i] = mx_code_at(args.scale, batch, line, (kKMajor ? column : first_row) / 32);
+    }
+  }
+
+  DEVICE float at(int row, int element) const {
+    return kMx ? decode_e8m0(codes_[kKMajor ? row : element]) : 1;
+  }
+
+ private:
+  static constexpr int kCount = kKMajor ? kRowsEach : kChunk;
+  u32 codes_[kCount];
+};
 
 // Takes the next plane's part off a value. The last plane is multiplied only by the other
 // operand's first, so an infinity or NaN goes there, where it meets no zero that the operand does
@@ -63,21 +94,8 @@ DEVICE float take_plane(float& rest, int plane) {
   return part;
 }
 
-DEVICE void convert_chunk(const RepackArguments& args, const u32 (&words)[4], int batch, int row,
-                          int column) {
-  float values[kChunk];
-  float scale = 1;
-#pragma unroll
-  for (int i = 0; i < kChunk; ++i) {
-    const u32 word = words[i * kFromBytes / 4] >> i * kFromBytes % 4 * 8;
-    if (kMx && kKMajor && i == 0) {
-      scale = decode_e8m0(mx_code_at(args.scale, batch, row, column / 32));
-    } else if (kMx && !kKMajor) {
-      scale =
-          decode_e8m0(mx_code_at(args.scale, batch, min(column + i, args.columns - 1), row / 32));
-    }
-    values[i] = decode(kFromType, word & 0xFFFFFFFF >> (32 - 8 * kFromBytes)) * scale;
-  }
+DEVICE void store_planes(const RepackArguments& args, float (&values)[kChunk], int batch, int row,
+                         int column) {
 #pragma unroll
   for (int plane = 0; plane < kPlanes; ++plane) {
     float parts[kChunk];
@@ -92,20 +110,14 @@ DEVICE void convert_chunk(const RepackArguments& args, const u32 (&words)[4], in
 
 // Rows in the workspace are padded, so whole chunks may be written.
 DEVICE void convert(const RepackArguments& args, int batch, int row_block, int column_block) {
-  constexpr int kWarps = kRepackThreads / 32;
-  constexpr int kRowsEach = kRepackRows / kWarps;
   const int first_row = row_block * kRepackRows + threadIdx.x / 32;
   const int column = (column_block * 32 + threadIdx.x % 32) * kChunk;
-  if (column >= args.columns) {
+  if (column >= args.columns || first_row >= args.rows) {
     return;
   }
-  u32 words[kRowsEach][4];
-#pragma unroll
-  for (int i = 0; i < kRowsEach; ++i) {
-    const int row = min(first_row + i * kWarps, args.rows - 1);
-    const char* from = args.from.data + index_in(args.from, batch, row, 0) * kFromBytes;
-    load_chunk(words[i], from, column, args.columns);
-  }
+  const ChunkScales scales(args, batch, first_row, column);
+  uint4 chunks[kRowsEach];
+  load_chunks(chunks, args, batch, first_row, column);
 #pragma unroll
   for (int i = 0; i < kRowsEach; ++i) {
     const int row = first_row + i * kWarps;
@@ -114,10 +126,17 @@ DEVICE void convert(const RepackArguments& args, int batch, int row_block, int c
     }
     if (kFromType == kToType && !kMx && kPlanes == 1) {
       char* to = args.to.data + index_in(args.to, batch, row, column) * kToBytes;
-      *reinterpret_cast<uint4*>(to) = {words[i][0], words[i][1], words[i][2], words[i][3]};
-    } else {
-      convert_chunk(args, words[i], batch, row, column);
+      *reinterpret_cast<uint4*>(to) = chunks[i];
+      continue;
     }
+    const u32 words[4] = {chunks[i].x, chunks[i].y, chunks[i].z, chunks[i].w};
+    float values[kChunk];
+#pragma unroll
+    for (int j = 0; j < kChunk; ++j) {
+      const u32 word = words[j * kFromBytes / 4] >> j * kFromBytes % 4 * 8;
+      values[j] = decode(kFromType, word & 0xFFFFFFFF >> (32 - 8 * kFromBytes)) * scales.at(i, j);
+    }
+    store_planes(args, values, batch, row, column);
   }
 }
 

@@ -46,22 +46,48 @@ class SumTile {
     }
   }
 
-  // The block's first kThreads threads call this, once every sharer's sums are visible.
+  // Each of the block's first kThreads threads finishes four columns of some rows. It should fetch
+  // what these contribute early.
+  static DEVICE void fetch_columns(Epilogue::Line (&columns)[4], const Epilogue& epilogue,
+                                   Tile tile) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      columns[i] = epilogue.column(tile.n() + own_column() + i);
+    }
+  }
+
+  // Those threads call this once every sharer's sums are visible.
   template <int kThreads>
-  DEVICE void finish(const GemmArguments& gemm, Epilogue& epilogue, Tile tile,
-                     Sharers sharers) const {
+  DEVICE void finish(const GemmArguments& gemm, Epilogue& epilogue,
+                     const Epilogue::Line (&columns)[4], Tile tile, Sharers sharers) const {
+    constexpr int kRowsAbreast = kThreads / kQuads;
+    constexpr int kAtOnce = kTileM >= 8 * kRowsAbreast ? 4 : kTileM >= 4 * kRowsAbreast ? 2 : 1;
     const int rows = min(kTileM, gemm.m - tile.m());
-    const int first = threadIdx.x + sharers.own * kThreads;
-    const int step = sharers.count * kThreads;
-#pragma unroll 2
-    for (int i = first; i < rows * (kTileN / 4); i += step) {
-      const int row = i / (kTileN / 4);
-      const int column = i % (kTileN / 4) * 4;
-      finish_four(epilogue, total(row, column, sharers), tile.m() + row, tile.n() + column);
+    const int first = threadIdx.x / kQuads * sharers.count + sharers.own;
+    const int step = kRowsAbreast * sharers.count;
+    const int n = tile.n() + own_column();
+    const bool takes_part = threadIdx.x < kRowsAbreast * kQuads && n < gemm.n;
+    for (int row = first; takes_part && row < rows; row += kAtOnce * step) {
+      Epilogue::Line lines[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        lines[i] = epilogue.row(tile.m() + row + i * step);
+      }
+      float4 totals[kAtOnce];
+      add_up(totals, row, step, rows, own_column(), sharers);
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (row + i * step < rows) {
+          finish_four(epilogue, totals[i], lines[i], columns, tile.m() + row + i * step, n);
+        }
+      }
     }
     if (kHasBiasGrad && tile.n() == 0) {
-      for (int row = first; row < rows; row += step) {
-        epilogue.store_bias_grad(total(row, kTileN, sharers).x, tile.m() + row);
+      for (int row = threadIdx.x * sharers.count + sharers.own; row < rows;
+           row += kThreads * sharers.count) {
+        float4 total[1];
+        add_up(total, row, 0, rows, kTileN, sharers);
+        epilogue.store_bias_grad(total[0].x, tile.m() + row);
       }
     }
     epilogue.publish_amax();
@@ -69,38 +95,52 @@ class SumTile {
 
  private:
   static constexpr int kPitch = kTileN + (kSwap ? kSwappedSumPadding : kSumPadding);
+  static constexpr int kQuads = kTileN / 4;
 
-  DEVICE float4 total(int row, int column, Sharers sharers) const {
+  static DEVICE int own_column() { return threadIdx.x % kQuads * 4; }
+
+  DEVICE float4 share(int row, int column, Sharers sharers, int sharer) const {
     const float* own = sums_ + row * kPitch + column;
 #if __CUDA_ARCH__ >= 900
-    if (sharers.count > 1) {
-      float4 shares[kMaxSplitK] = {};
-#pragma unroll
-      for (int i = 0; i < kMaxSplitK; ++i) {
-        if (i < sharers.count) {
-          const int rank = sharers.first_rank + i * sharers.rank_stride;
-          shares[i] = load_from_cluster(address_in_block(shared_address(own), rank));
-        }
-      }
-      float4 sum = {};
-#pragma unroll
-      for (const float4& share : shares) {
-        sum = {sum.x + share.x, sum.y + share.y, sum.z + share.z, sum.w + share.w};
-      }
-      return sum;
+    if (sharer != sharers.own) {
+      const int rank = sharers.first_rank + sharer * sharers.rank_stride;
+      return load_from_cluster(address_in_block(shared_address(own), rank));
     }
 #endif
     return *reinterpret_cast<const float4*>(own);
   }
 
-  static DEVICE void finish_four(Epilogue& epilogue, float4 sums, int m, int n) {
+  // Keeps eight loads in flight, since another block's memory is far away.
+  template <int kRows>
+  DEVICE void add_up(float4 (&totals)[kRows], int row, int step, int rows, int column,
+                     Sharers sharers) const {
+    constexpr int kSharers = 8 / kRows;
+#pragma unroll
+    for (float4& total : totals) {
+      total = {};
+    }
+    for (int first = 0; first < sharers.count; first += kSharers) {
+      float4 shares[kSharers * kRows] = {};
+#pragma unroll
+      for (int i = 0; i < kSharers * kRows; ++i) {
+        if (first + i / kRows < sharers.count && row + i % kRows * step < rows) {
+          shares[i] = share(row + i % kRows * step, column, sharers, first + i / kRows);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kSharers * kRows; ++i) {
+        float4& sum = totals[i % kRows];
+        sum = {sum.x + shares[i].x, sum.y + shares[i].y, sum.z + shares[i].z, sum.w + shares[i].w};
+      }
+    }
+  }
+
+  static DEVICE void finish_four(Epilogue& epilogue, float4 sums, Epilogue::Line row,
+                                 const Epilogue::Line (&columns)[4], int m, int n) {
     float values[4] = {sums.x, sums.y, sums.z, sums.w};
-    Epilogue::Line columns[4];
     float earlier[4];
-    const Epilogue::Line row = epilogue.row(m);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      columns[i] = epilogue.column(n + i);
       earlier[i] = epilogue.earlier(m, n + i);
     }
 #pragma unroll

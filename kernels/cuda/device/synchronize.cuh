@@ -106,6 +106,21 @@ struct Barrier {
         : "memory");
   }
 
+  DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  DEVICE bool has_ended(u32 parity) const {
+    u32 ended;
+    asm volatile(
+        "{\n.reg .pred p;\nmbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;\n"
+        "selp.u32 %0, 1, 0, p;\n}"
+        : "=r"(ended)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
+
   // Returns once the phase of this parity has ended.
   DEVICE void wait(u32 parity) const {
     asm volatile(

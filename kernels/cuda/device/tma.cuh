@@ -48,9 +48,27 @@ DEVICE void tma_multicast(const TensorMap& map, Box box, u32 to, Barrier barrier
 }
 
 // L2 is coherent, so this is safe even while another kernel is still writing the box.
-DEVICE void tma_prefetch(const TensorMap& map, Box box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-               "r"(box.inner), "r"(box.outer), "r"(box.matrix));
+DEVICE void tma_prefetch(const TensorMap& map, Box box, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;" ::"l"(
+          &map),
+      "r"(box.inner), "r"(box.outer), "r"(box.matrix), "l"(policy));
+}
+
+// Four of the tensor cores' 8 by 8 squares of 16-bit values. Each lane gives the address of one
+// row.
+template <bool kTransposed>
+DEVICE void store_matrices(u32 address, uint4 pairs) {
+  if constexpr (kTransposed) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+        "r"(pairs.x), "r"(pairs.y), "r"(pairs.z), "r"(pairs.w)
+        : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(pairs.x), "r"(pairs.y), "r"(pairs.z), "r"(pairs.w)
+                 : "memory");
+  }
 }
 
 DEVICE void tma_store(const TensorMap& map, Box box, u32 from) {
