@@ -23,7 +23,8 @@ const SettingsTable<HopperConfig> kHopperTable(
                {"cluster_m", &HopperConfig::cluster_m, 1, 8},
                {"cluster_n", &HopperConfig::cluster_n, 1, 8},
                {"group", &HopperConfig::group, 1, 64},
-               {"experiment", &HopperConfig::EXPERIMENT, 0, 4095},
+
+               {"warm", &HopperConfig::warm, 0, 256},
                {"prefetch", &HopperConfig::prefetch, 0, 256}});
 
 // Inline PTX cannot take a list of registers whose length varies; see wgmma.cuh.
@@ -74,9 +75,8 @@ KernelSource hopper_source(const Lowering& lowering, const HopperConfig& config,
       .set("kThreads", block_threads(config, shape))
       .set("kConsumers", config.consumers)
       .set("kBlocksPerMultiprocessor", compiled_blocks(config, shape))
-      .set("kPersistent", config.persistent())
-      .set("kPromote", shape.promotes)
-      .set("kPromoteStages", config.EXPERIMENT & 512 ? 2 : 1)
+
+      .set("kPromotedStages", shape.promoted_stages)
       .set("kChunkQ", shape.store_q);
   define_wgmma(source, config.tile_q(), shape.p_type, shape.q_type);
   return source;
@@ -87,6 +87,7 @@ Step hopper_step(const Lowering& lowering, const HopperConfig& config, const Hop
                           .swap = config.swap,
                           .tile_p = config.tile_p(),
                           .tile_q = config.tile_q(),
+                          .tile_k = config.tile_k,
                           .planes = lowering.planes,
                           .cluster_p = config.cluster_p(),
                           .cluster_q = config.cluster_q(),
@@ -94,11 +95,11 @@ Step hopper_step(const Lowering& lowering, const HopperConfig& config, const Hop
                           .group = config.group,
                           .stages = config.stages,
                           .prefetch_stages = config.prefetch,
-                          .persistent = config.persistent(),
+                          .warm_stages = config.warm,
+
                           .store_slots = shape.store_slots,
                           .store_q = shape.store_q,
-                          .max_k = shape.max_k,
-                          .EXPERIMENT = config.EXPERIMENT};
+                          .max_k = shape.max_k};
   return {.rule = to_config(rule),
           .block_threads = block_threads(config, shape),
           .shared_memory_bytes = shape.shared_memory_bytes};

@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/device/arguments.h"
 #include "kernels/formats.h"
+#include "kernels/rounding.h"
 
 namespace gemmd::cuda {
 namespace {
@@ -18,9 +19,16 @@ constexpr int kPortableClusterBlocks = 8;
 // about half of what is allowed.
 constexpr int kMaxUnpromotedK = 1 << 15;
 
-bool must_promote(const Lowering& lowering, const HopperConfig& config) {
+// The tensor cores keep about 14 bits of FP8 sums, which is enough for this depth.
+constexpr int kMaxUnpromotedFp8K = 256;
+
+int promoted_stages(const Lowering& lowering, const HopperConfig& config) {
   const Problem& p = lowering.problem;
-  return (is_fp8(p.a_dtype) && !p.fast_math) || lowering.planes == 3 || p.scale == Scale::kBlock ||
+  if (is_fp8(p.a_dtype) && !p.fast_math && p.scale != Scale::kBlock) {
+    const bool in_pairs = 2 * config.tile_k <= kMaxUnpromotedFp8K && config.stages >= 4;
+    return in_pairs ? 2 : 1;
+  }
+  return lowering.planes == 3 || p.scale == Scale::kBlock ||
          p.k > int64_t{kMaxUnpromotedK} * config.split_k;
 }
 
@@ -30,13 +38,16 @@ int budget_bytes(const DeviceInfo& device, int blocks) {
   return (static_cast<int>(device.shared_memory_bytes) + kReservedBytes) / blocks - kReservedBytes;
 }
 
-int slot_set_bytes(const HopperConfig& config) {
-  return config.persistent() ? 4 * config.consumers * device::kStoreSlotBytes : 0;
+// One store slot for each consumer warp, of 16 rows.
+int slot_set_bytes(const Problem& problem, const HopperConfig& config, int store_q) {
+  return 4 * config.consumers * 16 * store_q * size_bytes(problem.out_dtype);
 }
 
-int sum_tile_bytes(const HopperConfig& config) {
-  const int padding = config.swap ? device::kSwappedSumPadding : device::kSumPadding;
-  return config.persistent() ? 0 : config.tile_m * (config.tile_n + padding) * 4;
+// See hopper_exchange.cuh.
+int exchange_bytes(const Problem& problem, const HopperConfig& config) {
+  const int strip_bytes = 16 * 4 * (config.tile_q() + (problem.has_bias_grad() ? 8 : 0));
+  const auto owned = static_cast<int>(ceil_div(config.tile_p() / 16, config.split_k));
+  return owned * (config.split_k - 1) * strip_bytes;
 }
 
 const char* tile_refusal(const Problem& p, const HopperConfig& config, const HopperShape& shape) {
@@ -50,8 +61,9 @@ const char* tile_refusal(const Problem& p, const HopperConfig& config, const Hop
   if (!shape.q_is_k_major && config.tile_q() % 64 != 0) {
     return "an operand whose K is not contiguous is read in squares of 64";
   }
-  if (config.tile_k * size_bytes(p.b_dtype) % kSlabBytes != 0) {
-    return "tile_k must cover whole rows of 128 bytes";
+  if (!std::has_single_bit(static_cast<unsigned>(config.tile_k)) ||
+      config.tile_k * size_bytes(p.a_dtype) < kSlabBytes) {
+    return "tile_k must be a power of two that covers 128 bytes of A";
   }
   if (shape.sum_registers > kMaxSumRegisters || bands * config.tile_q() > 384) {
     return "the sums do not fit in registers";
@@ -73,7 +85,7 @@ const char* feature_refusal(const Problem& p, const HopperConfig& config) {
       (config.tile_k != kScaleBlock || (config.swap ? 64 : kScaleBlock) % config.tile_q() != 0)) {
     return "a stage must lie within one block of scales";
   }
-  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > 256) {
+  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > kMaxUnpromotedFp8K) {
     return "FP8 sums must be promoted at least every 256 along K";
   }
   return nullptr;
@@ -84,10 +96,9 @@ const char* cluster_refusal(const HopperConfig& config, const HopperShape& shape
       config.cluster_blocks() > kPortableClusterBlocks) {
     return "a cluster's sides are powers of two, and it has at most 8 blocks";
   }
-  if (shape.q_is_k_major && config.tile_q() % (8 * config.cluster_p()) != 0) {
-    return "the blocks that share a tile must each fetch a multiple of 8 rows";
+  if (shape.exchange_bytes > config.stages * shape.stage_bytes()) {
+    return "the stages are too small to hold the sums of a split K";
   }
-
   return nullptr;
 }
 
@@ -104,19 +115,25 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   const int depth = config.tile_k * lowering.planes;
   shape.p_stage_bytes = config.tile_p() * depth * size_bytes(shape.p_type);
   shape.q_stage_bytes = config.tile_q() * depth * size_bytes(shape.q_type);
-  shape.promotes = must_promote(lowering, config);
-  shape.max_k = shape.promotes ? 0 : kMaxUnpromotedK * config.split_k;
+  shape.promoted_stages = promoted_stages(lowering, config);
+  const bool promotes = shape.promoted_stages > 0;
+  shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;
   const int bands = config.tile_p() / 64 / config.consumers;
-  shape.sum_registers = (bands + shape.promotes) * config.tile_q() / 2 + (config.widen ? 32 : 0);
+  shape.sum_registers = (bands + promotes) * config.tile_q() / 2 +
+                        (config.widen ? std::min(config.tile_k / 4, 32) : 0);
   shape.store_q = std::gcd(config.tile_q(), std::min(64, kSlabBytes / size_bytes(p.out_dtype)));
 
-  const int body_bytes = std::max(config.stages * shape.stage_bytes(), sum_tile_bytes(config));
+  shape.exchange_bytes = exchange_bytes(p, config);
   const auto bytes_with = [&](int slots) {
-    return device::kHopperHeaderBytes + body_bytes + slots * slot_set_bytes(config);
+    return device::kHopperHeaderBytes + config.stages * shape.stage_bytes() +
+           slots * slot_set_bytes(p, config, shape.store_q);
   };
-  const bool few_registers = shape.sum_registers <= (config.consumers == 1 ? 128 : 64);
+  // Two blocks leave each thread 168 registers, or 96 with two consumers.
+  const int spare_registers = (config.widen || p.has_bias_grad() ? 16 : 0) + 8 * (bands - 1);
+  const bool few_registers =
+      shape.sum_registers + spare_registers <= (config.consumers == 1 ? 136 : 56);
   shape.resident_blocks = few_registers && bytes_with(1) <= budget_bytes(device, 2) ? 2 : 1;
-  shape.store_slots = config.persistent() ? 4 : 0;
+  shape.store_slots = device::kMaxStoreSlots;
   while (shape.store_slots > 1 &&
          bytes_with(shape.store_slots) > budget_bytes(device, shape.resident_blocks)) {
     shape.store_slots /= 2;
@@ -127,10 +144,10 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
 
 int most_stages(const DeviceInfo& device, const Lowering& lowering, HopperConfig config,
                 int blocks) {
-  const int room_bytes =
-      budget_bytes(device, blocks) - device::kHopperHeaderBytes - slot_set_bytes(config);
-  return std::min(room_bytes / shape_of(device, lowering, config).stage_bytes(),
-                  device::kMaxStages);
+  const HopperShape shape = shape_of(device, lowering, config);
+  const int room_bytes = budget_bytes(device, blocks) - device::kHopperHeaderBytes -
+                         slot_set_bytes(lowering.problem, config, shape.store_q);
+  return std::min(room_bytes / shape.stage_bytes(), device::kMaxStages);
 }
 
 const char* hopper_refusal(const DeviceInfo& device, const Lowering& lowering,

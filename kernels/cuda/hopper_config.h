@@ -16,15 +16,13 @@ struct HopperConfig {
 
   // These need no new compilation.
   int stages = 0;
-  int split_k = 1;    // Any value above 1 shares one kernel.
+  int split_k = 1;    // With 1, a block takes tile after tile.
   int cluster_m = 1;  // How many tiles share their loads.
   int cluster_n = 1;
   int group = 1;     // See device::Schedule.
   int prefetch = 0;  // Stages of B that are asked for while the previous kernel ends.
-  int EXPERIMENT = 0;
+  int warm = 0;      // Further stages, which are read a little at a time.
 
-  // Blocks that do not share a tile take one after another.
-  bool persistent() const { return split_k == 1; }
   int tile_p() const { return swap ? tile_n : tile_m; }
   int tile_q() const { return swap ? tile_m : tile_n; }
   int cluster_p() const { return swap ? cluster_n : cluster_m; }
@@ -40,12 +38,13 @@ struct HopperShape {
   bool q_is_k_major;
   int p_stage_bytes;
   int q_stage_bytes;
-  bool promotes;  // Whether each stage's sums are added in FP32.
-  int max_k;      // As in TiledRule.
+  int promoted_stages;  // After how many stages the sums are added in FP32; 0 for never.
+  int max_k;            // As in TiledRule.
   int sum_registers;
   int store_q;
   int store_slots;
   int shared_memory_bytes;
+  int exchange_bytes;   // What the stages must hold when K is split.
   int resident_blocks;  // On one multiprocessor.
 
   int stage_bytes() const { return p_stage_bytes + q_stage_bytes; }

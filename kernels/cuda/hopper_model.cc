@@ -36,12 +36,12 @@ double hopper_estimate_us(const DeviceInfo& device, const Lowering& lowering,
                   products * std::max(q / 2, 16 + q / 4);
   if (config.widen)
     tensor += config.tile_p() * config.tile_k / 40.0;
-  if (shape.promotes || config.widen)
+  if (shape.promoted_stages || config.widen)
     tensor *= config.consumers * together == 1 ? 1.6 : 1.1;
   const double ingest = shape.stage_bytes() / 64.0;
   const double latency = 1200.0 / (config.stages * together);
   const double area = config.tile_m * config.tile_n;
-  const double epilogue = config.persistent()
+  const double epilogue = config.split_k == 1
                               ? 300 + area / 32
                               : 600 + area / 12 + (config.split_k > 1 ? 500 + area / 12 : 0);
   const double sm_us =

@@ -55,12 +55,13 @@ class Space {
 
  private:
   void add_depths(HopperConfig config) {
-    const int slab = problem_.scale == Scale::kBlock ? 128 : 128 / size_bytes(problem_.b_dtype);
+    const int slab = problem_.scale == Scale::kBlock ? 128 : 128 / size_bytes(problem_.a_dtype);
     for (const int tile_k : {slab, 2 * slab, 4 * slab}) {
       config.tile_k = tile_k;
       // Deeper stages only save synchronisation, which matters to small tiles alone.
-      if (tile_k == slab || ((config.tile_p() + config.tile_q()) * tile_k <= 512 * slab &&
-                             problem_.k >= 2 * tile_k)) {
+      if (tile_k == slab ||
+          ((config.tile_p() + config.tile_q()) * tile_k <= (config.widen ? 768 : 512) * slab &&
+           problem_.k >= 2 * tile_k)) {
         add_splits(config);
       }
     }
@@ -92,7 +93,7 @@ class Space {
   void add_stages(HopperConfig config) {
     const int64_t k_blocks = ceil_div(ceil_div(problem_.k, config.tile_k), config.split_k);
     const int64_t useful =
-        config.persistent() ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
+        config.split_k == 1 ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
     config.group = std::min(64, 2048 / config.tile_p() / config.cluster_p());
     int earlier = 0;
     for (const int blocks : {2, 1}) {
@@ -103,6 +104,8 @@ class Space {
         continue;
       }
       earlier = config.stages;
+      config.prefetch = static_cast<int>(
+          ceil_div(16384, config.tile_n * config.tile_k * size_bytes(problem_.b_dtype)));
 
       ranked_.push_back(
           {config, hopper_estimate_us(device_, lowering_, config), !lowering_.repacks_b});
@@ -120,14 +123,13 @@ class Space {
 
 // Compiling costs far more than timing, so the shortlist has a few configs each of a few kernels.
 void shortlist(std::vector<RankedHopper>& ranked) {
-  std::map<std::array<int, 7>, int> taken;
+  std::map<std::array<int, 6>, int> taken;
   for (RankedHopper& entry : ranked) {
     if (entry.estimate_us > kShortlistReach * ranked.front().estimate_us) {
       return;
     }
     const HopperConfig& c = entry.config;
-    const std::array<int, 7> kernel = {c.swap,      c.tile_m,       c.tile_n, c.tile_k,
-                                       c.consumers, c.persistent(), c.widen};
+    const std::array<int, 6> kernel = {c.swap, c.tile_m, c.tile_n, c.tile_k, c.consumers, c.widen};
     if (taken.contains(kernel) || taken.size() < kShortlistKernels) {
       entry.shortlisted = ++taken[kernel] <= kShortlistEach;
     }

@@ -104,6 +104,7 @@ class PortableFamily : public Family {
         .define("MMA_TYPES", fmt::format("\".f32.{0}.{0}.f32\"", name_of(type)));
     const TiledRule rule = {.tile_p = values.tile_m,
                             .tile_q = values.tile_n,
+                            .tile_k = kPortableTileK,
                             .planes = lowering.planes,
                             .group = values.group,
                             .stages = values.stages};

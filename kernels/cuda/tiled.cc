@@ -15,6 +15,7 @@ const SettingsTable<TiledRule> kTiledTable(
               {"swap", &TiledRule::swap, 0, 1},
               {"tile_p", &TiledRule::tile_p, 8, 256},
               {"tile_q", &TiledRule::tile_q, 8, 256},
+              {"tile_k", &TiledRule::tile_k, 64, 1024},
               {"planes", &TiledRule::planes, 1, 3},
               {"cluster_p", &TiledRule::cluster_p, 1, 8},
               {"cluster_q", &TiledRule::cluster_q, 1, 8},
@@ -22,10 +23,11 @@ const SettingsTable<TiledRule> kTiledTable(
               {"group", &TiledRule::group, 1, 64},
               {"stages", &TiledRule::stages, 2, device::kMaxStages},
               {"prefetch_stages", &TiledRule::prefetch_stages, 0, 256},
-              {"persistent", &TiledRule::persistent, 0, 1},
-              {"store_slots", &TiledRule::store_slots, 0, 4},
+              {"warm_stages", &TiledRule::warm_stages, 0, 256},
+
+              {"store_slots", &TiledRule::store_slots, 0, device::kMaxStoreSlots},
               {"store_q", &TiledRule::store_q, 0, 64},
-              {"experiment", &TiledRule::EXPERIMENT, 0, 4095},
+
               {"max_k", &TiledRule::max_k, 0, std::numeric_limits<int>::max()}});
 
 constexpr int kSwizzleBytes = 128;
@@ -52,7 +54,7 @@ CUtensorMapDataType element_for(int bytes) {
 }
 
 CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes, int box_columns,
-                       int box_rows, int ex = 0) {
+                       int box_rows) {
   const bool single = operand.batch_stride == 0;
   const auto size = [](int64_t value) { return static_cast<cuuint64_t>(value); };
   const std::array sizes = {size(extent.columns), size(extent.rows),
@@ -67,8 +69,7 @@ CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes,
   check(driver().cuTensorMapEncodeTiled(
             &map, element_for(extent.element_bytes), sizes.size(), operand.data, sizes.data(),
             strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-            swizzle_for(box_columns * extent.element_bytes),
-            ex & 64 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            swizzle_for(box_columns * extent.element_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe an operand to the copy engine");
   return map;
@@ -118,7 +119,7 @@ class TiledStep : public LoadedStep {
     }
     const device::Schedule schedule = schedule_for(gemm);
     int64_t clusters = int64_t{schedule.clusters_p} * schedule.clusters_q * gemm.problem.batch;
-    if (rule_.persistent) {
+    if (rule_.uses_tma && rule_.split_k == 1) {
       clusters = std::min<int64_t>(clusters, resident_clusters_);
     }
     Launch launch = launch_;
@@ -152,22 +153,31 @@ class TiledStep : public LoadedStep {
             .stages = rule_.stages,
             .store_slots = rule_.store_slots,
             .prefetch_stages = rule_.prefetch_stages,
+            .warm_stages = rule_.warm_stages,
             .constant_b = gemm.constant_b,
-            .EXPERIMENT = rule_.EXPERIMENT,
-            .tma_store = rule_.persistent && whole_units};
+            .box_rows_p = box_rows(p, rule_.swap ? Role::kB : Role::kA),
+            .box_rows_q = box_rows(p, rule_.swap ? Role::kA : Role::kB),
+            .tma_store = whole_units};
   }
 
-  // A box is one block's slice of what the blocks of a cluster share.
-  CUtensorMap input_map(const Gemm& gemm, Role role) const {
-    const Problem& p = gemm.problem;
+  // The blocks that share a tile each fetch an equal slice, in whole groups of eight rows. Where it
+  // does not divide so, some fetch nothing.
+  int box_rows(const Problem& p, Role role) const {
     const bool is_p = (role == Role::kB) == (rule_.swap != 0);
     const bool k_major = role == Role::kA ? p.a_is_k_major() : p.b_is_k_major();
-    const Extent extent = extent_of(p, role);
     const int lines = is_p ? rule_.tile_p : rule_.tile_q;
-    const int box_columns = kSwizzleBytes / extent.element_bytes;
-    const int box_rows =
-        (k_major ? lines : box_columns) / (is_p ? rule_.cluster_q : rule_.cluster_p);
-    return tensor_map(gemm[role], extent, rule_.planes, box_columns, box_rows, rule_.EXPERIMENT);
+    const int rows = k_major ? lines : kSwizzleBytes / 2;
+    int slices = is_p ? rule_.cluster_q : rule_.cluster_p;
+    while (rows / 8 % slices != 0) {
+      --slices;
+    }
+    return rows / slices;
+  }
+
+  CUtensorMap input_map(const Gemm& gemm, Role role) const {
+    const Extent extent = extent_of(gemm.problem, role);
+    const int box_columns = std::min(kSwizzleBytes / extent.element_bytes, rule_.tile_k);
+    return tensor_map(gemm[role], extent, rule_.planes, box_columns, box_rows(gemm.problem, role));
   }
 
   CUtensorMap output_map(const Gemm& gemm) const {

@@ -11,6 +11,7 @@ struct TiledRule {
   int swap = 0;
   int tile_p = 0;
   int tile_q = 0;
+  int tile_k = 0;
   int planes = 1;
   int cluster_p = 1;
   int cluster_q = 1;
@@ -18,11 +19,11 @@ struct TiledRule {
   int group = 1;
   int stages = 0;
   int prefetch_stages = 0;
-  int persistent = 0;
+  int warm_stages = 0;
+
   int store_slots = 0;
   int store_q = 0;  // The width of what a warp stores at once.
   int max_k = 0;    // Beyond it the sums lose too much; 0 for no limit.
-  int EXPERIMENT = 0;
 };
 
 Config to_config(const TiledRule& rule);

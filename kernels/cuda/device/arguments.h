@@ -49,8 +49,10 @@ struct Schedule {
   int stages;
   int store_slots;      // Staging buffers for each warp.
   int prefetch_stages;  // How much of B to fetch into L2 while the previous kernel ends.
+  int warm_stages;      // How much more, a little at a time; see hopper_warm.cuh.
   int constant_b;
-  int EXPERIMENT;
+  int box_rows_p;  // How much of a shared tile one block fetches for all.
+  int box_rows_q;
   int tma_store;  // Whether the output's alignment lets the copy engine write it.
 };
 
@@ -79,12 +81,12 @@ inline constexpr int kTransposeSide = 128;  // or transposes.
 // The shared memory of the Hopper family: barriers, a tile of ones, the stages, the store slots.
 inline constexpr int kMaxStages = 32;
 inline constexpr int kHopperHeaderBytes = 2048;
-inline constexpr int kStoreSlotBytes = 2048;
+inline constexpr int kMaxStoreSlots = 8;
 inline constexpr int kMaxSplitK = 8;
 
-// The floats by which the rows of a tile of sums are padded, against bank conflicts.
+// The floats by which the rows of the portable family's tile of sums are padded, against bank
+// conflicts.
 inline constexpr int kSumPadding = 8;
-inline constexpr int kSwappedSumPadding = 4;
 
 struct ReferenceArguments {
   GemmArguments gemm;

@@ -2,8 +2,7 @@
 
 // What happens to a finished sum, for every kernel family: the contract, in its order.
 
-#include "formats.cuh"
-#include "settings.h"
+#include "tiles.cuh"
 
 namespace gemmd::device {
 
@@ -84,14 +83,18 @@ class Epilogue {
     return v * scale_out_;
   }
 
-  DEVICE void store_bias_grad(float row_sum, int m) const {
-    if (m >= gemm_.m) {
-      return;
+  // Takes a fragment of A times ones, for the 16 rows from `first_m` on.
+  DEVICE void store_bias_grad(const float (&row_sums)[4], int first_m) const {
+#pragma unroll
+    for (int i = 0; i < 4; i += 2) {
+      const int m = first_m + fragment_row(i);
+      if (threadIdx.x % 4 == 0 && m < gemm_.m) {
+        const float scale =
+            kScale == kTensorScale ? scale_at(gemm_.scale_a, batch_, 0, 0) : row(m).scale;
+        const View& view = gemm_.bias_grad;
+        store(kBiasGradType, view.data, index_in(view, batch_, 0, m), row_sums[i] * scale);
+      }
     }
-    if constexpr (kScale == kTensorScale || kScale == kRowScale) {
-      row_sum *= scale_at(gemm_.scale_a, batch_, kScale == kRowScale ? m : 0, 0);
-    }
-    store(kBiasGradType, gemm_.bias_grad.data, index_in(gemm_.bias_grad, batch_, 0, m), row_sum);
   }
 
   // Whole warps call this last. The launcher has cleared amax.

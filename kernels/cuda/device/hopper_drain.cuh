@@ -1,10 +1,10 @@
 #pragma once
 
-// Finishes the tiles of a persistent block. Each warp rounds its sums into slots of its own, and
+// Finishes a block's tiles. Each warp rounds its sums into slots of its own, and
 // the copy engine writes them out while the next tile is multiplied.
 
 #include "epilogue.cuh"
-#include "tiles.cuh"
+
 #include "tma.cuh"
 
 namespace gemmd::device {
@@ -54,9 +54,10 @@ struct OwnLines {
 class Drain {
  public:
   DEVICE Drain(const GemmArguments& gemm, const Schedule& schedule, const TensorMap& map,
-               char* slots)
+               char* slots, int warp)
       : map_(map),
-        slots_(slots),
+
+        slots_(slots + warp * schedule.store_slots * kSlotBytes),
         slot_count_(schedule.store_slots),
         by_tma_(schedule.tma_store),
         adds_in_place_(kMayAddInPlace && by_tma_ && gemm.beta == 1 && !gemm.scale_out) {}
@@ -64,6 +65,7 @@ class Drain {
   // Takes a warp's 16 rows of the tile, which start at its row `p`.
   DEVICE void store_rows(const float (&sums)[kTileQ / 2], Epilogue& epilogue, const OwnLines& own,
                          const SpreadLines& spread, Tile tile, int p) {
+    uint4 carried[kRows / 4] = {};
 #pragma unroll
     for (int q = 0; q < kTileQ; q += kChunkQ) {
       const Tile chunk = {tile.batch, tile.p + p, tile.q + q};
@@ -84,8 +86,8 @@ class Drain {
       put(slot, values);
       if (by_tma_) {
         send(slot, chunk);
-      } else if (kPitchBytes == 128 && epilogue.covers(chunk.m(), chunk.n() + kColumns - 1)) {
-        copy_out_realigned(slot, epilogue, chunk);
+      } else if (kPitchBytes == 128 && epilogue.covers(chunk.m(), tile.n() + kTileN - 1)) {
+        copy_out_realigned(slot, epilogue, chunk, carried, q == 0, q + kChunkQ == kTileQ);
       } else {
         copy_out(slot, epilogue, chunk);
       }
@@ -100,7 +102,8 @@ class Drain {
   static constexpr int kRows = kSwap ? kChunkQ : 16;
   static constexpr int kColumns = kSwap ? 16 : kChunkQ;
   static constexpr int kPitchBytes = kColumns * kOutBytes;
-  static_assert(kTileQ % kChunkQ == 0 && kRows * kPitchBytes <= kStoreSlotBytes);
+  static constexpr int kSlotBytes = kRows * kPitchBytes;
+  static_assert(kTileQ % kChunkQ == 0 && kPitchBytes <= 128 && kSlotBytes % 128 == 0);
 
   // With beta 1, adding an f32 in L2 rounds as adding it here would, and C need not be fetched.
   // Each element is added to once, so the result does not depend on timing.
@@ -132,7 +135,9 @@ class Drain {
   }
 
   DEVICE char* next_slot() {
-    if (slot_count_ == 4) {
+    if (slot_count_ == 8) {
+      wait_for_store_reads<7>();
+    } else if (slot_count_ == 4) {
       wait_for_store_reads<3>();
     } else if (slot_count_ == 2) {
       wait_for_store_reads<1>();
@@ -140,7 +145,7 @@ class Drain {
       wait_for_store_reads<0>();
     }
     __syncwarp();
-    return slots_ + (used_++ & (slot_count_ - 1)) * kStoreSlotBytes;
+    return slots_ + (used_++ & (slot_count_ - 1)) * kSlotBytes;
   }
 
   // Stores 16 by 16 values of two bytes, from column `q` of the chunk on.
@@ -191,41 +196,45 @@ class Drain {
     }
   }
 
-  // For an output whose rows start anywhere. Eight lanes take a row: its seven aligned units of 16
-  // bytes, and the elements before and after them.
-  static DEVICE void copy_out_realigned(const char* slot, const Epilogue& epilogue, Tile chunk) {
+  // For an output whose rows start anywhere. Eight lanes take a row, in aligned units of 16 bytes,
+  // of which the first starts in the chunk before. Only a run's two ends go element by element.
+  static DEVICE void copy_out_realigned(const char* slot, const Epilogue& epilogue, Tile chunk,
+                                        uint4 (&carried)[kRows / 4], bool first, bool last) {
     constexpr int kUnit = 16 / kOutBytes;
     const int lane = threadIdx.x % 8;
-    const auto unit = [&](int row, int i) {
-      return *reinterpret_cast<const uint4*>(slot + offset_of(row, i % 8 * kUnit));
-    };
     __syncwarp();
-#pragma unroll 2
-    for (int row = threadIdx.x % 32 / 8; row < kRows; row += 4) {
+#pragma unroll
+    for (int i = 0; i < kRows / 4; ++i) {
+      const int row = threadIdx.x % 32 / 8 + i * 4;
+      const auto unit = [&](int at) {
+        return *reinterpret_cast<const uint4*>(slot + offset_of(row, at % 8 * kUnit));
+      };
       char* to = epilogue.out_address(chunk.m() + row, chunk.n());
       const u32 head_bytes = -reinterpret_cast<u64>(to) % 16;
-      const uint4 aligned = bytes_from(unit(row, lane), unit(row, lane + 1), head_bytes);
+      const uint4 before = unit(lane + 7);
+      const uint4 aligned = bytes_from(lane == 0 ? carried[i] : before, unit(lane), head_bytes);
+      carried[i] = before;
       const bool inside = epilogue.covers(chunk.m() + row, chunk.n());
-      if (inside && lane < 7) {
-        *reinterpret_cast<uint4*>(to + head_bytes + lane * 16) = aligned;
+      if (inside && (lane > 0 || !first)) {
+        reinterpret_cast<uint4*>(to + head_bytes)[lane - 1] = aligned;
       }
 #pragma unroll
-      for (int i = lane; i < kUnit; i += 8) {
-        const int column = i * kOutBytes < head_bytes ? i : i + 7 * kUnit;
-        const u32 code = load_code(kOutBytes, slot + offset_of(row, column), 0);
-        if (inside) {
-          store_code(kOutBytes, to, column, code);
+      for (int j = 0; j < kUnit && (first || last); j += 8) {
+        const bool in_head = (j + lane) * kOutBytes < head_bytes;
+        const int column = j + lane + (in_head ? 0 : 7 * kUnit);
+        if (inside && j + lane < kUnit && (in_head ? first : last)) {
+          store_code(kOutBytes, to, column, load_code(kOutBytes, slot + offset_of(row, column), 0));
         }
       }
     }
   }
 
-  // For its last columns, and narrow chunks: neighbouring lanes write neighbouring elements.
+  // For its last tiles, and narrow chunks: neighbouring lanes write neighbouring elements.
   static DEVICE void copy_out(const char* slot, const Epilogue& epilogue, Tile chunk) {
     constexpr int kLanesInRow = kColumns < 32 ? kColumns : 32;
     const int first_column = threadIdx.x % kLanesInRow;
     __syncwarp();
-#pragma unroll 1
+#pragma unroll 2
     for (int row = threadIdx.x % 32 / kLanesInRow; row < kRows; row += 32 / kLanesInRow) {
       char* to = epilogue.out_address(chunk.m() + row, chunk.n() + first_column);
 #pragma unroll
@@ -239,6 +248,7 @@ class Drain {
   }
 
   const TensorMap& map_;
+
   char* slots_;
   int slot_count_;
   bool by_tma_;

@@ -31,10 +31,10 @@ class Multiplier {
 
   template <bool kSumRows>
   DEVICE void multiply(Sums& sums, Tile tile) {
-    if constexpr (kPromoteStages > 1) {
-      multiply_in_pairs(sums);
-    } else if constexpr (kPromote || kWiden) {
-      multiply_stage_by_stage<kSumRows>(sums, tile);
+    if constexpr (kWiden) {
+      multiply_widened(sums, tile);
+    } else if constexpr (kPromote) {
+      multiply_promoting<kSumRows>(sums, tile);
     } else {
       multiply_back_to_back<kSumRows>(sums);
     }
@@ -72,28 +72,6 @@ class Multiplier {
     }
   }
 
-  // The same for weights that must be widened first. They stay in registers until it has ended.
-  template <int kCount>
-  DEVICE void run_widened(float (&products)[kCount], int band, const MxScales& scales,
-                          bool add) const {
-    const u64 q = describe(ring_.address(), kQIsKMajor);
-#pragma unroll
-    for (int k = 0; k < kTileK; k += 128) {
-      u32 fragments[8][4];
-      widen_slab(fragments, shared_ + ring_.offset(), warp_row(band), k, scales);
-      pin(products);
-      wgmma_begin();
-#pragma unroll
-      for (int step = 0; step < 8; ++step) {
-        const u64 q_step = advanced(q, PartQ::offset(0, k + step * 16));
-        wgmma<kQIsKMajor>(products, fragments[step], q_step, add || k > 0 || step > 0);
-      }
-      wgmma_commit();
-      wgmma_wait<0>();
-      pin(products);
-    }
-  }
-
   template <bool kSumRows>
   static DEVICE void pin_all(Sums& sums) {
 #pragma unroll
@@ -102,6 +80,15 @@ class Multiplier {
       if constexpr (kSumRows) {
         pin(sums.rows[band]);
       }
+    }
+  }
+
+  template <bool kSumRows>
+  DEVICE void finish_in_flight(Sums& sums, Barrier last_stage) const {
+    wgmma_wait<0>();
+    pin_all<kSumRows>(sums);
+    if (place_.k_blocks > 0) {
+      release(last_stage);
     }
   }
 
@@ -125,24 +112,54 @@ class Multiplier {
       previous = ring_.empty();
       ring_.advance();
     }
-    wgmma_wait<0>();
-    pin_all<kSumRows>(sums);
-    if (place_.k_blocks > 0) {
-      release(previous);
+    finish_in_flight<kSumRows>(sums, previous);
+  }
+
+  // Adds sums in FP32, since the tensor cores keep only about 14 bits of FP8 sums.
+  static DEVICE void promote(float (&sums)[kSumsInBand], float (&products)[kSumsInBand],
+                             const BlockScales& scales) {
+    pin(products);
+#pragma unroll
+    for (int j = 0; j < kSumsInBand; ++j) {
+      sums[j] += products[j] * scales.of_both(j);
+    }
+    pin(sums);
+  }
+
+  // Queues one band's share of the current stage, from weights that pass through registers. Two
+  // runs take turns, so one may be written once all but the last have been multiplied.
+  template <int kCount>
+  DEVICE void issue_widened(float (&products)[kCount], Run (&runs)[2], int band,
+                            const MxScales& scales, bool releases, Barrier previous) const {
+    const u64 q = describe(ring_.address(), kQIsKMajor);
+#pragma unroll
+    for (int run = 0; run < kTileK / 16 / kRunSteps; ++run) {
+      const int k = run * kRunSteps * 16;
+      wgmma_wait<1>();
+      if (run == 1 && releases) {
+        release(previous);
+      }
+      widen_run(runs[run % 2], shared_ + ring_.offset(), warp_row(band), k, scales);
+      wgmma_begin();
+#pragma unroll
+      for (int step = 0; step < kRunSteps; ++step) {
+        const u64 q_step = advanced(q, PartQ::offset(0, k + step * 16));
+        wgmma<kQIsKMajor>(products, runs[run % 2][step], q_step, !kPromote || run > 0 || step > 0);
+      }
+      wgmma_commit();
     }
   }
 
-  // Each stage ends before the next begins; the other warpgroup fills the gap. With kPromote a
-  // stage's sums are added in FP32, since the tensor cores keep only about 14 bits of FP8 sums.
-  template <bool kSumRows>
-  DEVICE void multiply_stage_by_stage(Sums& sums, Tile tile) {
+  DEVICE void multiply_widened(Sums& sums, Tile tile) {
     MxScales mx[kBands];
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       mx[band].fetch(gemm_, tile.batch, tile.p + warp_row(band), place_.first_k_block);
     }
-    float stage_products[kSumsInBand];
-    float stage_rows[4];
+    Run runs[2];
+    float products[kSumsInBand];
+    Barrier previous = {};
+    pin_all<false>(sums);
     for (int i = 0; i < place_.k_blocks; ++i) {
       const int k_block = place_.first_k_block + i;
 #pragma unroll
@@ -153,42 +170,30 @@ class Multiplier {
         if (band == 0) {
           ring_.wait_until_full();
         }
-        if constexpr (kWiden) {
-          run_widened(kPromote ? stage_products : sums.products[band], band, stage_mx, !kPromote);
-        } else {
-          pin(stage_products);
-          wgmma_begin();
-          issue<kSumRows>(stage_products, stage_rows, ring_, band, false);
-          wgmma_commit();
-          wgmma_wait<0>();
-          pin(stage_products);
-        }
-        if (band == kBands - 1) {
-          release(ring_.empty());
-        }
+        issue_widened(kPromote ? products : sums.products[band], runs, band, stage_mx,
+                      band == 0 && i > 0, previous);
         if constexpr (kPromote) {
-#pragma unroll
-          for (int j = 0; j < kSumsInBand; ++j) {
-            sums.products[band][j] += stage_products[j] * scales.of_both(j);
-          }
-        }
-        if constexpr (kSumRows) {
-          pin(stage_rows);
-          sums.rows[band][0] += stage_rows[0] * scales.of_a(0);
-          sums.rows[band][2] += stage_rows[2] * scales.of_a(2);
+          wgmma_wait<0>();
+          promote(sums.products[band], products, scales);
         }
       }
+      previous = ring_.empty();
       ring_.advance();
     }
+    finish_in_flight<false>(sums, previous);
   }
 
-  // Promotes the sums of kStages stages at once.
-  template <int kStages>
-  DEVICE void multiply_and_promote(Sums& sums, float (&products)[kSumsInBand]) {
+  // Each band's share of kStages stages ends before the next begins; the other warpgroup fills the
+  // gap.
+  template <bool kSumRows, int kStages>
+  DEVICE void multiply_and_promote(Sums& sums, Tile tile, int k_block) {
     Ring stages[2] = {ring_, ring_};
     stages[1].advance();
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
+      const BlockScales scales(gemm_, tile, warp_row(band), k_block);
+      float products[kSumsInBand];
+      float rows[4];
       pin(products);
 #pragma unroll
       for (int i = 0; i < kStages; ++i) {
@@ -196,7 +201,7 @@ class Multiplier {
           stages[i].wait_until_full();
         }
         wgmma_begin();
-        issue<false>(products, sums.rows[band], stages[i], band, i > 0);
+        issue<kSumRows>(products, rows, stages[i], band, i > 0);
         wgmma_commit();
       }
       if (kStages == 2 && band == kBands - 1) {
@@ -204,28 +209,29 @@ class Multiplier {
         release(stages[0].empty());
       }
       wgmma_wait<0>();
-      pin(products);
       if (band == kBands - 1) {
         release(stages[kStages - 1].empty());
       }
-#pragma unroll
-      for (int j = 0; j < kSumsInBand; ++j) {
-        sums.products[band][j] += products[j];
+      promote(sums.products[band], products, scales);
+      if constexpr (kSumRows) {
+        pin(rows);
+        sums.rows[band][0] += rows[0] * scales.of_a(0);
+        sums.rows[band][2] += rows[2] * scales.of_a(2);
       }
-      pin(sums.products[band]);
     }
     ring_ = stages[kStages - 1];
     ring_.advance();
   }
 
-  // Halves the additions of promoting FP8 sums, at the cost of holding two stages.
-  DEVICE void multiply_in_pairs(Sums& sums) {
-    float products[kSumsInBand];
-    for (int i = 0; i < place_.k_blocks / 2; ++i) {
-      multiply_and_promote<2>(sums, products);
+  template <bool kSumRows>
+  DEVICE void multiply_promoting(Sums& sums, Tile tile) {
+    constexpr int kAtOnce = kPromotedStages == 2 ? 2 : 1;
+    const int odd = place_.k_blocks % kAtOnce;
+    if (odd > 0) {
+      multiply_and_promote<kSumRows, 1>(sums, tile, place_.first_k_block);
     }
-    if (place_.k_blocks % 2 == 1) {
-      multiply_and_promote<1>(sums, products);
+    for (int i = odd; i < place_.k_blocks; i += kAtOnce) {
+      multiply_and_promote<kSumRows, kAtOnce>(sums, tile, place_.first_k_block + i);
     }
   }
 

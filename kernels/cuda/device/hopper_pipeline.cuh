@@ -8,14 +8,16 @@
 
 namespace gemmd::device {
 
-// One operand's part of a stage: for each plane, slabs that are 128 bytes deep along K.
+// One operand's part of a stage: for each plane, slabs that are 128 bytes deep along K, or 64
+// where the stage is no deeper.
 template <int kLinesInTile, int kType, bool kIsKMajor, int kOffset>
 struct StagePart {
   static constexpr int kLines = kLinesInTile;
   static constexpr bool kKMajor = kIsKMajor;
-  static constexpr int kSlabDepth = kRowBytes / bytes_of(kType);
+  static constexpr int kPitch = kTileK * bytes_of(kType) < kRowBytes ? kRowBytes / 2 : kRowBytes;
+  static constexpr int kSlabDepth = kPitch / bytes_of(kType);
   static constexpr int kSlabs = kTileK / kSlabDepth;
-  static constexpr int kSlabBytes = kLines * kRowBytes;
+  static constexpr int kSlabBytes = kLines * kPitch;
   static constexpr int kEnd = kOffset + kPlanes * kSlabs * kSlabBytes;
 
   static_assert(kTileK % kSlabDepth == 0 && kLines % 8 == 0);
@@ -31,7 +33,10 @@ struct StagePart {
 using PartP = StagePart<kTileP, kPType, kPIsKMajor, 0>;
 using PartQ = StagePart<kTileQ, kQType, kQIsKMajor, PartP::kEnd>;
 constexpr int kStageBytes = PartQ::kEnd;
+// After the stages' barriers come those that are used once: for the start, and for the exchange.
 constexpr int kStartedOffset = kMaxStages * 16;
+constexpr int kArrivedOffset = kStartedOffset + 8;
+constexpr int kSingleUseBarriers = 1 + kTileP / 16 / 2;
 constexpr int kOnesOffset = kHopperHeaderBytes / 2;
 
 // This block's place in its cluster. Ranks run along P, then Q, then the split of K.
@@ -89,15 +94,16 @@ class Ring {
   u32 lap_ = 0;
 };
 
-// Fetches one operand. Blocks that need the same tile each fetch a slice of it for them all.
+// Fetches one operand. Blocks that need the same tile each fetch a slice of it for them all,
+// as far as it divides.
 template <class Part>
 class Loader {
  public:
-  DEVICE Loader(const TensorMap& map, const View& view, u32 sharers, int slice, bool read_once)
+  DEVICE Loader(const TensorMap& map, const View& view, u32 sharers, int slice_row, bool read_once)
       : map_(map),
         policy_(l2_policy(read_once)),
         sharers_(sharers),
-        slice_row_((Part::kKMajor ? Part::kLines : 64) * slice >> (__ffs(__popc(sharers)) - 1)),
+        slice_row_(slice_row),
         matrix_step_(view.batch_stride == 0 ? 0 : kPlanes) {}
 
   DEVICE void load(int batch, int line, int k_block, const Ring& ring) const {
@@ -117,13 +123,16 @@ class Loader {
  private:
   template <class Visit>
   DEVICE void for_each_box(int batch, int line, int k_block, Visit visit) const {
+    if (slice_row_ >= (Part::kKMajor ? Part::kLines : 64)) {
+      return;
+    }
 #pragma unroll
     for (int plane = 0; plane < kPlanes; ++plane) {
 #pragma unroll
       for (int depth = 0; depth < kTileK; depth += Part::kSlabDepth) {
         const int k = k_block * kTileK + depth;
         const int matrix = batch * matrix_step_ + plane;
-        const int offset = Part::offset(plane, depth) + slice_row_ * kRowBytes;
+        const int offset = Part::offset(plane, depth) + slice_row_ * Part::kPitch;
         if constexpr (Part::kKMajor) {
           visit(Box{k, line + slice_row_, matrix}, offset);
         } else {

@@ -7,9 +7,15 @@
 
 namespace gemmd::device {
 
+constexpr bool kPromote = kPromotedStages > 0;
+
 // FP8 weights beside 16-bit activations go through registers, so they must be P.
 constexpr bool kWiden = bytes_of(kPType) < bytes_of(kQType);
 static_assert(!kWiden || (kSwap && kPIsKMajor && kPlanes == 1));
+
+DEVICE void prefetch_to_l1(const char* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
 
 // The MX scales of a warp's 16 weights for one stage. The four lanes that share two weights each
 // fetch one of every four blocks.
@@ -17,15 +23,21 @@ class MxScales {
  public:
   DEVICE void fetch(const GemmArguments& gemm, int batch, int n, int k_block) {
     if constexpr (kWiden && kScale == kMxScale) {
+      const View& view = gemm.scale_b;
+      const int last_block = (gemm.k - 1) / 32;
+      const int lane = threadIdx.x % 4;
 #pragma unroll
-      for (int slab = 0; slab < PartP::kSlabs; ++slab) {
-        const int block =
-            min(k_block * (kTileK / 32) + slab * 4 + static_cast<int>(threadIdx.x % 4),
-                (gemm.k - 1) / 32);
+      for (int half = 0; half < 2; ++half) {
+        const int line = min(n + fragment_row(2 * half), gemm.n - 1);
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const int line = min(n + fragment_row(2 * half), gemm.n - 1);
-          codes_[slab][half] = mx_code_at(gemm.scale_b, batch, line, block);
+        for (int i = 0; i < kFours; ++i) {
+          const int block = min(k_block * (kTileK / 32) + i * 4 + lane, last_block);
+          codes_[i][half] = mx_code_at(view, batch, line, block);
+        }
+        // One stage's head start is too little for what comes from memory.
+        const int later = min(k_block * (kTileK / 32) + 16 * (lane + 1), last_block);
+        if (view.data) {
+          prefetch_to_l1(view.data + index_in(view, batch, line, later * view.stride));
         }
       }
     }
@@ -40,24 +52,31 @@ class MxScales {
   }
 
  private:
-  u32 codes_[PartP::kSlabs][2];
+  static constexpr int kFours = (kTileK + 127) / 128;
+  u32 codes_[kFours][2];
 };
 
-// Reads the slab at depth `k` of a warp's 16 weights, which start at line `p` of the stage, as
+// Weights are widened in runs, two or more to a stage, while the run before is multiplied.
+constexpr int kRunSteps = kTileK == 64 ? 2 : 4;
+using Run = u32[kRunSteps][4];
+
+// Reads the run at depth `k` of a warp's 16 weights, which start at line `p` of the stage, as
 // fragments of Q's type.
-DEVICE void widen_slab(u32 (&fragments)[8][4], const char* stage, int p, int k,
-                       const MxScales& scales) {
+DEVICE void widen_run(Run& fragments, const char* stage, int p, int k, const MxScales& scales) {
+  const int swizzle = threadIdx.x % 32 / 4 / (kRowBytes / PartP::kPitch);
   u32 both_scales = 0;
 #pragma unroll
-  for (int step = 0; step < 8; ++step) {
+  for (int step = 0; step < kRunSteps; ++step) {
     if (kScale == kMxScale && step % 2 == 0) {
       both_scales = scales.at(k + step * 16);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int line = p + fragment_row(2 * i);
-      const int byte = (step ^ threadIdx.x % 32 / 4) * 16 + fragment_column(2 * i);
-      const char* codes = stage + PartP::offset(0, k) + line * kRowBytes + byte;
+      const int unit = k % PartP::kSlabDepth / 16 + step;
+      const int byte = (unit ^ swizzle) * 16 + fragment_column(2 * i);
+      const char* codes =
+          stage + k / PartP::kSlabDepth * PartP::kSlabBytes + line * PartP::kPitch + byte;
       u32 pair = fp8_pair_to_f16(kPType, *reinterpret_cast<const u16*>(codes));
       if constexpr (kQType == kBF16) {
         pair = encode_pair(kBF16, decode_f16(pair), decode_f16(pair >> 16));

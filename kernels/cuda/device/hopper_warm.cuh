@@ -11,24 +11,23 @@
 
 namespace gemmd::device {
 
-DEVICE u32 touch_line(const char* address, u64 policy) {
+DEVICE u32 touch_line(const char* address) {
   u32 byte;
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.u8 %0, [%1], %2;"
-               : "=r"(byte)
-               : "l"(address), "l"(policy));
+  asm volatile("ld.global.L1::no_allocate.L2::128B.u8 %0, [%1];" : "=r"(byte) : "l"(address));
   return byte;
 }
 
 // One warp runs this, until `started` says that the block may load for itself.
-template <int kAtOnce>
 DEVICE void warm_weights(const GemmArguments& gemm, const Schedule& schedule, const Place& place,
-                         Tile tile, int skipped_stages, u64 policy, Barrier started) {
+                         int skipped_stages, Barrier started) {
   constexpr int kBytes = bytes_of(kSwap ? kPType : kQType);
   constexpr bool kKMajor = kSwap ? kPIsKMajor : kQIsKMajor;
   constexpr int kLine = kRowBytes / kBytes;
-  constexpr int kRun = 2;  // Neighbouring lines of one row.
+  constexpr int kAtOnce = 4;  // For each lane: about what memory delivers in one round trip.
+  constexpr int kRun = 2;     // Neighbouring lines of one row.
+  const Tile tile = tile_at(schedule, cluster_index(), place.p, place.q);
   const int first_k = (place.first_k_block + skipped_stages) * kTileK;
-  const int depth = min(schedule.prefetch_stages, place.k_blocks - skipped_stages) * kTileK;
+  const int depth = min(schedule.warm_stages, place.k_blocks - skipped_stages) * kTileK;
   const int lines = depth * kTileN / kLine;
   const int tiles_m = (gemm.m + kTileM - 1) / kTileM;
   if (tile.m() >= gemm.m || tile.n() >= gemm.n) {
@@ -49,7 +48,7 @@ DEVICE void warm_weights(const GemmArguments& gemm, const Schedule& schedule, co
       const int own_k = min(first_k + k, gemm.k - 1);
       const i64 index =
           index_in(gemm.b, tile.batch * kPlanes, kKMajor ? own_n : own_k, kKMajor ? own_k : own_n);
-      any |= touch_line(gemm.b.data + index * kBytes, policy);
+      any |= touch_line(gemm.b.data + index * kBytes);
     }
     // No byte is this large, but the test makes the warp wait for them all.
     if (any > 0xFF + (schedule.stages >> 16)) {

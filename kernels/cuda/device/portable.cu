@@ -1,7 +1,8 @@
 // The portable family, for sm_80 and later: cp.async into swizzled stages, ldmatrix and mma.sync.
 // It multiplies 16-bit operands; the repack step brings every other kind to that form.
 
-#include "sum_tile.cuh"
+#include "portable_finish.cuh"
+#include "synchronize.cuh"
 
 namespace gemmd::device {
 
@@ -168,21 +169,18 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
 
   // Finish, with the sums in the place of the stages.
   SumTile sum_tile(shared);
+  Epilogue epilogue(gemm, tile.batch);
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kWarpRows / 16; ++i) {
     sum_tile.put(sums.products[i], p + i * 16, q);
     if (sum_rows) {
-      sum_tile.put_row_sums(sums.rows[i], p + i * 16);
+      epilogue.store_bias_grad(sums.rows[i], tile.p + p + i * 16);
     }
   }
   __syncthreads();
-  Epilogue epilogue(gemm, tile.batch);
-  Epilogue::Line columns[4];
-  if (gemm.n > 0) {
-    SumTile::fetch_columns(columns, epilogue, tile);
-  }
-  sum_tile.finish<kThreads>(gemm, epilogue, columns, tile, Sharers{});
+  sum_tile.finish(gemm, epilogue, tile);
+  epilogue.publish_amax();
 }
 
 }  // namespace gemmd::device

@@ -23,12 +23,6 @@ DEVICE void let_next_kernel_start() {
 #endif
 }
 
-// A barrier for the block's first kThreads threads.
-template <int kThreads>
-DEVICE void sync_first_threads() {
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
-}
-
 #if __CUDA_ARCH__ >= 900
 
 DEVICE u32 rank_in_cluster() {
@@ -49,12 +43,7 @@ DEVICE u32 cluster_count() {
   return count;
 }
 
-// Waits for every thread of the cluster that has not exited, and makes their writes visible.
-DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
-}
-
-// The same, without waiting for earlier writes to drain.
+// Waits for every thread of the cluster that has not exited, but not for their writes to drain.
 DEVICE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
@@ -63,14 +52,6 @@ DEVICE u32 address_in_block(u32 address, u32 rank) {
   u32 mapped;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
   return mapped;
-}
-
-DEVICE float4 load_from_cluster(u32 address) {
-  float4 v;
-  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-               : "r"(address));
-  return v;
 }
 
 // True in one lane. Unlike a test of the lane number, it lets the compiler use uniform registers.
@@ -131,6 +112,15 @@ struct Barrier {
         : "memory");
   }
 };
+
+// Writes four floats to another block, and counts their bytes on a barrier there.
+DEVICE void store_in_cluster(u32 address, const float* v, Barrier barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+      " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(address),
+      "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(barrier.address)
+      : "memory");
+}
 
 #endif
 
