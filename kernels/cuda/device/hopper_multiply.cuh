@@ -154,7 +154,7 @@ class Multiplier {
     MxScales mx[kBands];
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      mx[band].fetch(gemm_, tile.batch, tile.p + warp_row(band), place_.first_k_block);
+      mx[band].start(gemm_, tile.batch, tile.p + warp_row(band), place_.first_k_block);
     }
     Run runs[2];
     float products[kSumsInBand];
@@ -165,12 +165,11 @@ class Multiplier {
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         const BlockScales scales(gemm_, tile, warp_row(band), k_block);
-        const MxScales stage_mx = mx[band];
-        mx[band].fetch(gemm_, tile.batch, tile.p + warp_row(band), k_block + 1);
+        mx[band].enter(gemm_, tile.batch, tile.p + warp_row(band), k_block, i == 0);
         if (band == 0) {
           ring_.wait_until_full();
         }
-        issue_widened(kPromote ? products : sums.products[band], runs, band, stage_mx,
+        issue_widened(kPromote ? products : sums.products[band], runs, band, mx[band],
                       band == 0 && i > 0, previous);
         if constexpr (kPromote) {
           wgmma_wait<0>();

@@ -13,47 +13,68 @@ constexpr bool kPromote = kPromotedStages > 0;
 constexpr bool kWiden = bytes_of(kPType) < bytes_of(kQType);
 static_assert(!kWiden || (kSwap && kPIsKMajor && kPlanes == 1));
 
-DEVICE void prefetch_to_l1(const char* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
-// The MX scales of a warp's 16 weights for one stage. The four lanes that share two weights each
-// fetch one of every four blocks.
+// The MX scales of a warp's 16 weights. They come a window of 32 blocks at a time, and one window
+// ahead, since they come from memory. The four lanes that share two weights each hold a quarter.
 class MxScales {
  public:
-  DEVICE void fetch(const GemmArguments& gemm, int batch, int n, int k_block) {
-    if constexpr (kWiden && kScale == kMxScale) {
-      const View& view = gemm.scale_b;
-      const int last_block = (gemm.k - 1) / 32;
-      const int lane = threadIdx.x % 4;
+  DEVICE void start(const GemmArguments& gemm, int batch, int n, int k_block) {
+    fetch(gemm, batch, n, k_block * kBlocksInStage / kWindow * kWindow);
+  }
+
+  // Call it for each stage in turn, before at().
+  DEVICE void enter(const GemmArguments& gemm, int batch, int n, int k_block, bool is_first) {
+    const int block = k_block * kBlocksInStage;
+    first_ = block % kWindow;
+    if (kScale == kMxScale && (is_first || first_ == 0)) {
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int line = min(n + fragment_row(2 * half), gemm.n - 1);
-#pragma unroll
-        for (int i = 0; i < kFours; ++i) {
-          const int block = min(k_block * (kTileK / 32) + i * 4 + lane, last_block);
-          codes_[i][half] = mx_code_at(view, batch, line, block);
-        }
-        // One stage's head start is too little for what comes from memory.
-        const int later = min(k_block * (kTileK / 32) + 16 * (lane + 1), last_block);
-        if (view.data) {
-          prefetch_to_l1(view.data + index_in(view, batch, line, later * view.stride));
-        }
+      for (int i = 0; i < 4; ++i) {
+        words_[i] = next_words_[i];
       }
+      fetch(gemm, batch, n, block - first_ + kWindow);
     }
   }
 
   // The scales at depth `k` as bf16: the upper row's in the low half, the lower row's in the high.
   DEVICE u32 at(int k) const {
-    const u32(&codes)[2] = codes_[k / 128];
-    const u32 own = __byte_perm(__float_as_uint(decode_e8m0(codes[0])),
-                                __float_as_uint(decode_e8m0(codes[1])), 0x7632);
-    return __shfl_sync(0xFFFFFFFF, own, k / 32 % 4, 4);
+    const int word = first_ / 4 + k / 128;
+    const u32 upper = __shfl_sync(0xFFFFFFFF, word < 4 ? words_[0] : words_[1], word, 4);
+    const u32 lower = __shfl_sync(0xFFFFFFFF, word < 4 ? words_[2] : words_[3], word, 4);
+    const int byte = (kBlocksInStage < 4 ? first_ % 4 : 0) + k / 32 % 4;
+    const u32 codes = __byte_perm(upper, lower, 0x0400 + 0x0101 * byte) & 0x00FF00FF;
+    // Code 0 is a subnormal. Code 255 reads as infinity, which times 0 is the NaN that it means.
+    u32 scales = __vmaxu2(codes << 7, 0x00400040);
+    asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(scales) : "r"(0));
+    return scales;
   }
 
  private:
-  static constexpr int kFours = (kTileK + 127) / 128;
-  u32 codes_[kFours][2];
+  static constexpr int kBlocksInStage = kTileK / 32;
+  static constexpr int kWindow = 32;
+
+  DEVICE void fetch(const GemmArguments& gemm, int batch, int n, int window_block) {
+    const View& view = gemm.scale_b;
+    const int last_block = (gemm.k - 1) / 32;
+#pragma unroll
+    for (int i = 0; i < 4 && kScale == kMxScale && window_block <= last_block; ++i) {
+      const int line = min(n + fragment_row(i / 2 * 2), gemm.n - 1);
+      const int block = window_block + i % 2 * 16 + threadIdx.x % 4 * 4;
+      const char* codes = view.data + index_in(view, batch, line, block);
+      if (view.data && view.stride == 1 && block + 3 <= last_block &&
+          reinterpret_cast<u64>(codes) % 4 == 0) {
+        asm volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(next_words_[i]) : "l"(codes));
+      } else {
+        next_words_[i] = 0;
+#pragma unroll 1
+        for (int j = 0; j < 4; ++j) {
+          next_words_[i] |= mx_code_at(view, batch, line, min(block + j, last_block)) << 8 * j;
+        }
+      }
+    }
+  }
+
+  u32 words_[4] = {};  // Two for each row.
+  u32 next_words_[4] = {};
+  int first_ = 0;  // The stage's first block, within the window.
 };
 
 // Weights are widened in runs, two or more to a stage, while the run before is multiplied.
