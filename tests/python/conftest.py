@@ -9,6 +9,9 @@ import pytest
 
 from daemons import Daemon
 
+# PyTorch's idle threads otherwise spin, which on a busy machine slows the tests several times.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") is None:
