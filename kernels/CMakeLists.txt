@@ -17,6 +17,7 @@ add_library(gemmd_json STATIC json.cc)
 target_link_libraries(gemmd_json PUBLIC gemmd_types nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)
+add_subdirectory(gpu)
 add_subdirectory(cuda)
 
 add_library(gemmd_kernels STATIC devices.cc)

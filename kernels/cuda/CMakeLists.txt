@@ -19,10 +19,6 @@ endif()
 
 set(GEMMD_HAS_CUDA ON CACHE INTERNAL "")
 add_library(gemmd_cuda STATIC
-  backend.cc
-  catalog.cc
-  checks.cc
-  code_cache.cc
   context.cc
   cublaslt.cc
   cublaslt_call.cc
@@ -32,16 +28,15 @@ add_library(gemmd_cuda STATIC
   hopper_config.cc
   hopper_model.cc
   hopper_space.cc
-  kernel_source.cc
   launcher.cc
   library.cc
   memory.cc
   nvrtc.cc
+  platform.cc
   portable.cc
-  repack.cc
   replay.cc
   tiled.cc)
-file(GLOB device_files CONFIGURE_DEPENDS device/*)
+file(GLOB device_files CONFIGURE_DEPENDS device/* ../gpu/device/*)
 gemmd_embed(gemmd_cuda cuda_device_files ${device_files})
 target_include_directories(gemmd_cuda SYSTEM PUBLIC "${GEMMD_CUDA_INCLUDE_DIR}")
-target_link_libraries(gemmd_cuda PUBLIC gemmd_types PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(gemmd_cuda PUBLIC gemmd_gpu PRIVATE ${CMAKE_DL_LIBS})

@@ -54,19 +54,33 @@ Context::Context(int ordinal)
   check(driver().cuDevicePrimaryCtxRetain(&context_, handle_of(ordinal)), "open the GPU");
 }
 
-Context::Scope::Scope(const Context& context) {
+int Context::enter() const {
   CUcontext current = nullptr;
   driver().cuCtxGetCurrent(&current);
-  pushed_ = current != context.context_ && driver().cuCtxPushCurrent(context.context_) == 0;
+  return current != context_ && driver().cuCtxPushCurrent(context_) == 0;
 }
 
-Context::Scope::~Scope() {
-  if (pushed_) {
+void Context::leave(int pushed) const {
+  if (pushed != 0) {
     driver().cuCtxPopCurrent(nullptr);
   }
 }
 
-CUfunction Context::function(const std::string& code, const char* name, bool uses_shared_memory) {
+Stream Context::create_stream() const {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "make a stream");
+  return stream;
+}
+
+void Context::destroy_stream(Stream stream) const {
+  driver().cuStreamDestroy(static_cast<CUstream>(stream));
+}
+
+void Context::synchronize(Stream stream) const {
+  check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the stream's work");
+}
+
+Function Context::function(const std::string& code, const char* name, bool uses_shared_memory) {
   const std::lock_guard lock(mutex_);
   const auto module = modules_.try_emplace(code, nullptr).first;
   if (module->second == nullptr) {
@@ -90,7 +104,8 @@ int Context::resident_clusters(const Launch& launch) {
   CUlaunchConfig config = configure(launch, attributes, true);
   config.gridDimX = launch.cluster_blocks;
   int clusters = 0;
-  check(driver().cuOccupancyMaxActiveClusters(&clusters, launch.function, &config),
+  check(driver().cuOccupancyMaxActiveClusters(&clusters, static_cast<CUfunction>(launch.function),
+                                              &config),
         "fit a kernel on the GPU");
   return clusters;
 }
@@ -107,7 +122,9 @@ void Context::launch_with(const Launch& launch, Stream stream, void** arguments)
     overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     overlap.value.programmaticStreamSerializationAllowed = 1;
   }
-  check(driver().cuLaunchKernelEx(&config, launch.function, arguments, nullptr), "launch a kernel");
+  check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.function), arguments,
+                                  nullptr),
+        "launch a kernel");
 }
 
 }  // namespace gemmd::cuda

@@ -4,39 +4,18 @@
 #include <mutex>
 #include <string>
 
-#include "gemmd/gemm.h"
 #include "kernels/cuda/driver.h"
+#include "kernels/gpu/runtime.h"
 
 namespace gemmd::cuda {
 
-// How one kernel is launched.
-struct Launch {
-  CUfunction function = nullptr;
-  int64_t blocks = 1;
-  int64_t block_rows = 1;  // The grid's second dimension.
-  int threads = 0;
-  int shared_memory_bytes = 0;
-  int cluster_blocks = 1;
-  bool overlaps = false;  // Whether the kernel itself waits for the previous one on the stream.
-};
+using namespace gpu;
 
 // A device's primary context and the code loaded into it. Both last until the process ends, since a
 // captured graph may outlive the plan that it came from. Thread-safe.
-class Context {
+class Context final : public Runtime {
  public:
   static Context& of(int ordinal);
-
-  // Makes the context current on this thread while it lives. The methods below need one.
-  class Scope {
-   public:
-    explicit Scope(const Context& context);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    bool pushed_;
-  };
 
   // Lets this thread load code while a stream is being captured.
   class BesideCapture {
@@ -53,20 +32,28 @@ class Context {
   int ordinal() const { return ordinal_; }
   const std::string& arch() const { return arch_; }
 
-  CUfunction function(const std::string& code, const char* name, bool uses_shared_memory = false);
+  Function function(const std::string& code, const char* name, bool uses_shared_memory) override;
+
+  Stream create_stream() const override;
+  void destroy_stream(Stream stream) const override;
+  void synchronize(Stream stream) const override;
+  std::unique_ptr<Replay> capture(Stream stream, const std::function<void()>& queue) const override;
+
+  std::unique_ptr<Memory> allocate(uint64_t size_bytes) const override;
+  std::unique_ptr<Memory> map_host(void* mapping, uint64_t size_bytes) const override;
+  std::unique_ptr<Memory> open_shared(const std::string& handle) const override;
+  uint64_t free_bytes() const override;
+  void copy(void* to, const void* from, uint64_t size_bytes, Stream stream) const override;
+  void fill(void* to, uint8_t byte, uint64_t size_bytes, Stream stream) const override;
 
   // How many of the launch's clusters the device runs at once.
   static int resident_clusters(const Launch& launch);
 
-  template <class... Arguments>
-  void launch(const Launch& launch, Stream stream, const Arguments&... arguments) const {
-    const void* addresses[] = {&arguments...};
-    launch_with(launch, stream, const_cast<void**>(addresses));
-  }
-
  private:
   explicit Context(int ordinal);
-  void launch_with(const Launch& launch, Stream stream, void** arguments) const;
+  int enter() const override;
+  void leave(int pushed) const override;
+  void launch_with(const Launch& launch, Stream stream, void** arguments) const override;
 
   int ordinal_;
   std::string arch_;

@@ -3,10 +3,11 @@
 #include <limits>
 
 #include "kernels/cuda/cublaslt_call.h"
-#include "kernels/cuda/repack.h"
-#include "kernels/cuda/settings_table.h"
-#include "kernels/cuda/step.h"
+#include "kernels/cuda/families.h"
+#include "kernels/cuda/steps.h"
 #include "kernels/formats.h"
+#include "kernels/gpu/repack.h"
+#include "kernels/gpu/settings_table.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {

@@ -1,11 +1,11 @@
 // The Hopper family: its settings, and the kernel and the launch that they stand for.
 
-#include "kernels/cuda/device/arguments.h"
 #include "kernels/cuda/hopper_space.h"
-#include "kernels/cuda/settings_table.h"
 #include "kernels/cuda/tiled.h"
 #include "kernels/digest.h"
 #include "kernels/formats.h"
+#include "kernels/gpu/device/arguments.h"
+#include "kernels/gpu/settings_table.h"
 
 namespace gemmd::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
-#include "kernels/cuda/device/arguments.h"
 #include "kernels/formats.h"
+#include "kernels/gpu/device/arguments.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "gemmd/device.h"
-#include "kernels/cuda/repack.h"
+#include "kernels/cuda/families.h"
+#include "kernels/gpu/repack.h"
 
 namespace gemmd::cuda {
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <tuple>
 
-#include "kernels/cuda/device/arguments.h"
 #include "kernels/cuda/hopper_model.h"
+#include "kernels/gpu/device/arguments.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {

@@ -1,8 +1,7 @@
 #include "kernels/cuda/launcher.h"
 
-#include "kernels/cuda/step.h"
+#include "kernels/cuda/steps.h"
 #include "kernels/fail.h"
-#include "kernels/rounding.h"
 
 namespace gemmd::cuda {
 namespace {
@@ -21,61 +20,6 @@ std::unique_ptr<LoadedStep> load_step(Context& context, const Step& step) {
   fail(ErrorCode::kUnsupported, "the plan has a step of the unknown kind {}", rule);
 }
 
-size_t aligned_workspace_bytes(const LoadedStep& step, const Problem& problem) {
-  return round_up(static_cast<int64_t>(step.workspace_bytes(problem)), kWorkspaceAlignmentBytes);
-}
-
-class GpuExecutable : public Executable {
- public:
-  GpuExecutable(Context& context, const Plan& plan) : context_(context), problem_(plan.problem) {
-    if (plan.steps.empty()) {
-      fail(ErrorCode::kUnsupported, "the plan has no steps");
-    }
-    for (const Step& step : plan.steps) {
-      steps_.push_back(load_step(context, step));
-    }
-  }
-
-  std::optional<std::string> refusal(const Gemm& gemm) const override {
-    std::optional<std::string> reason = mismatch(problem_, gemm.problem);
-    const Context::Scope scope(context_);
-    Gemm seen = gemm;
-    for (auto step = steps_.begin(); step != steps_.end() && !reason; ++step) {
-      reason = (*step)->refusal(seen);
-      (*step)->transform(seen, nullptr);
-    }
-    return reason;
-  }
-
-  size_t workspace_bytes(const Problem& problem) const override {
-    Problem seen = problem;
-    size_t bytes = 0;
-    for (const auto& step : steps_) {
-      bytes += aligned_workspace_bytes(*step, seen);
-      step->transform(seen);
-    }
-    return bytes;
-  }
-
-  void launch(const Gemm& gemm, Workspace workspace, Stream stream) const override {
-    const Context::Scope scope(context_);
-    check_launchable(*this, gemm, workspace);
-    Gemm seen = gemm;
-    auto* unused = static_cast<std::byte*>(workspace.data);
-    for (const auto& step : steps_) {
-      std::byte* own = unused;
-      unused += aligned_workspace_bytes(*step, seen.problem);
-      step->launch(seen, own, stream);
-      step->transform(seen, own);
-    }
-  }
-
- private:
-  const Context& context_;
-  Problem problem_;
-  std::vector<std::unique_ptr<LoadedStep>> steps_;
-};
-
 class GpuLauncher : public Launcher {
  public:
   explicit GpuLauncher(int ordinal) : context_(Context::of(ordinal)) {}
@@ -84,12 +28,17 @@ class GpuLauncher : public Launcher {
     check_loadable(plan, context_.arch());
     const Context::Scope scope(context_);
     const Context::BesideCapture beside_capture;
-    return std::make_unique<GpuExecutable>(context_, plan);
+    std::vector<std::unique_ptr<LoadedStep>> steps;
+    steps.reserve(plan.steps.size());
+    for (const Step& step : plan.steps) {
+      steps.push_back(load_step(context_, step));
+    }
+    return run_in_order(context_, plan.problem, std::move(steps));
   }
 
   void synchronize(Stream stream) override {
     const Context::Scope scope(context_);
-    check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the stream's work");
+    context_.synchronize(stream);
   }
 
   bool is_capturing(Stream stream) override {

@@ -1,4 +1,4 @@
-#include "kernels/cuda/memory.h"
+#include "kernels/cuda/context.h"
 
 #include <cstring>
 #include <functional>
@@ -33,27 +33,27 @@ class GpuMemory : public Memory {
 
 }  // namespace
 
-std::unique_ptr<Memory> allocate_on(const Context& context, uint64_t size_bytes) {
+std::unique_ptr<Memory> Context::allocate(uint64_t size_bytes) const {
   CUdeviceptr address = 0;
   check(driver().cuMemAlloc(&address, std::max<uint64_t>(size_bytes, 1)),
         fmt::format("allocate {} bytes on the GPU", size_bytes));
-  auto memory = std::make_unique<GpuMemory>(context, [address] { driver().cuMemFree(address); });
+  auto memory = std::make_unique<GpuMemory>(*this, [address] { driver().cuMemFree(address); });
   memory->address = address;
   memory->bytes = size_bytes;
   return memory;
 }
 
-std::unique_ptr<Memory> map_host_on(const Context& context, void* mapping, uint64_t size_bytes) {
+std::unique_ptr<Memory> Context::map_host(void* mapping, uint64_t size_bytes) const {
   check(driver().cuMemHostRegister(mapping, size_bytes, CU_MEMHOSTREGISTER_DEVICEMAP),
         fmt::format("pin {} bytes of host memory", size_bytes));
   auto memory =
-      std::make_unique<GpuMemory>(context, [mapping] { driver().cuMemHostUnregister(mapping); });
+      std::make_unique<GpuMemory>(*this, [mapping] { driver().cuMemHostUnregister(mapping); });
   check(driver().cuMemHostGetDevicePointer(&memory->address, mapping, 0), "map host memory");
   memory->bytes = size_bytes;
   return memory;
 }
 
-std::unique_ptr<Memory> open_shared_on(const Context& context, const std::string& handle) {
+std::unique_ptr<Memory> Context::open_shared(const std::string& handle) const {
   CUipcMemHandle raw;
   if (handle.size() != sizeof raw) {
     reject("a CUDA IPC handle has {} bytes, but this one has {}", sizeof raw, handle.size());
@@ -63,10 +63,33 @@ std::unique_ptr<Memory> open_shared_on(const Context& context, const std::string
   check(driver().cuIpcOpenMemHandle(&address, raw, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
         "open the CUDA IPC handle");
   auto memory =
-      std::make_unique<GpuMemory>(context, [address] { driver().cuIpcCloseMemHandle(address); });
+      std::make_unique<GpuMemory>(*this, [address] { driver().cuIpcCloseMemHandle(address); });
   check(driver().cuMemGetAddressRange(&memory->address, &memory->bytes, address),
         "measure the shared allocation");
   return memory;
+}
+
+uint64_t Context::free_bytes() const {
+  size_t free = 0;
+  size_t total = 0;
+  check(driver().cuMemGetInfo(&free, &total), "measure the GPU's free memory");
+  return free;
+}
+
+void Context::copy(void* to, const void* from, uint64_t size_bytes, Stream stream) const {
+  if (size_bytes > 0) {
+    check(driver().cuMemcpyAsync(device_address(to), device_address(from), size_bytes,
+                                 static_cast<CUstream>(stream)),
+          "copy memory");
+  }
+}
+
+void Context::fill(void* to, uint8_t byte, uint64_t size_bytes, Stream stream) const {
+  if (size_bytes > 0) {
+    check(driver().cuMemsetD8Async(device_address(to), byte, size_bytes,
+                                   static_cast<CUstream>(stream)),
+          "fill memory");
+  }
 }
 
 }  // namespace gemmd::cuda

@@ -44,7 +44,7 @@ std::shared_ptr<_nvrtcProgram> create_program(const KernelSource& source) {
   }
   nvrtcProgram program = nullptr;
   const nvrtcResult result = nvrtc().nvrtcCreateProgram(
-      &program, device_file_text(source.file()).data(), source.file().c_str(),
+      &program, device_file_text(cuda_device_files(), source.file()).data(), source.file().c_str(),
       static_cast<int>(names.size()), texts.data(), names.data());
   if (result != NVRTC_SUCCESS) {
     fail(ErrorCode::kInternal, "NVRTC did not start: {}", nvrtc().nvrtcGetErrorString(result));

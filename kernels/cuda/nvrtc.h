@@ -3,14 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/cuda/kernel_source.h"
+#include "kernels/cuda/families.h"
 
 namespace gemmd::cuda {
-
-struct Compiled {
-  std::string code;
-  std::string report;  // What ptxas says of registers and spills.
-};
 
 // "13.0". Throws kUnavailable if the library is missing.
 std::string nvrtc_version();
@@ -20,5 +15,7 @@ Compiled compile(const KernelSource& source, std::string_view arch);
 
 // Why compiled code would run far slower than its source promises, or nothing.
 std::optional<std::string> flaw_in(std::string_view report);
+
+inline constexpr Compiler kNvrtc = {cuda_device_files, nvrtc_version, compile, flaw_in};
 
 }  // namespace gemmd::cuda

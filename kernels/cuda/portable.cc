@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/cuda/device/arguments.h"
-#include "kernels/cuda/repack.h"
-#include "kernels/cuda/settings_table.h"
+#include "kernels/cuda/families.h"
 #include "kernels/cuda/tiled.h"
 #include "kernels/digest.h"
+#include "kernels/gpu/device/arguments.h"
+#include "kernels/gpu/repack.h"
+#include "kernels/gpu/settings_table.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {

@@ -1,4 +1,4 @@
-#include "kernels/cuda/replay.h"
+#include "kernels/cuda/context.h"
 
 namespace gemmd::cuda {
 namespace {
@@ -61,9 +61,8 @@ class GraphReplay : public Replay {
 
 }  // namespace
 
-std::unique_ptr<Replay> capture_replay(const Context& context, Stream stream,
-                                       const std::function<void()>& queue) {
-  return std::make_unique<GraphReplay>(context, static_cast<CUstream>(stream), queue);
+std::unique_ptr<Replay> Context::capture(Stream stream, const std::function<void()>& queue) const {
+  return std::make_unique<GraphReplay>(*this, static_cast<CUstream>(stream), queue);
 }
 
 }  // namespace gemmd::cuda

@@ -3,8 +3,8 @@
 #include <array>
 #include <limits>
 
-#include "kernels/cuda/settings_table.h"
-#include "kernels/cuda/step.h"
+#include "kernels/cuda/steps.h"
+#include "kernels/gpu/settings_table.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {
@@ -196,39 +196,6 @@ class TiledStep : public LoadedStep {
 }  // namespace
 
 Config to_config(const TiledRule& rule) { return kTiledTable.write(rule); }
-
-device::GemmArguments arguments_of(const Gemm& gemm) {
-  const Problem& p = gemm.problem;
-  // An empty operand's address may be anything.
-  const auto input = [&](Role role) {
-    return view_of(extent_of(p, role).empty() ? Operand{} : gemm[role]);
-  };
-  return {.m = static_cast<int>(p.m),
-          .n = static_cast<int>(p.n),
-          .k = static_cast<int>(p.k),
-          .batch = static_cast<int>(p.batch),
-          .a = input(Role::kA),
-          .b = input(Role::kB),
-          .out = view_of(gemm.out),
-          .bias = view_of(gemm.bias),
-          .bias_grad = view_of(gemm.bias_grad),
-          .scale_a = input(Role::kScaleA),
-          .scale_b = input(Role::kScaleB),
-          .pre_activation = view_of(gemm.pre_activation),
-          .scale_out = static_cast<const float*>(gemm.scale_out.data),
-          .amax = static_cast<unsigned*>(gemm.amax.data),
-          .alpha = gemm.alpha,
-          .beta = gemm.beta};
-}
-
-std::optional<std::string> misalignment(const Problem& problem, Role role) {
-  const int alignment = role == Role::kA ? problem.a_alignment : problem.b_alignment;
-  if (alignment == kMaxAlignmentBytes || extent_of(problem, role).empty()) {
-    return std::nullopt;
-  }
-  return fmt::format("the plan needs operand {} to be aligned to {} bytes, but it is aligned to {}",
-                     name_of(role), kMaxAlignmentBytes, alignment);
-}
 
 std::unique_ptr<LoadedStep> load_tiled(Context& context, const Step& step) {
   return std::make_unique<TiledStep>(context, step);

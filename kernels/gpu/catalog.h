@@ -3,15 +3,27 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/cuda/code_cache.h"
-#include "kernels/cuda/family.h"
+#include "gemmd/error.h"
+#include "kernels/gpu/code_cache.h"
+#include "kernels/gpu/family.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
+
+// For DeviceInfo::libraries.
+template <class GetVersion>
+std::string version_or_reason(GetVersion get_version) {
+  try {
+    return get_version();
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
 
 class GpuCatalog : public Catalog {
  public:
-  // The device need not be present.
-  explicit GpuCatalog(DeviceInfo device);
+  // The last family accepts every problem. Null ones are left out.
+  GpuCatalog(DeviceInfo device, std::vector<std::unique_ptr<Family>> families,
+             std::string vendor_family);
 
   const DeviceInfo& device() const override { return device_; }
   std::vector<std::string> families() const override;
@@ -28,8 +40,9 @@ class GpuCatalog : public Catalog {
   const Family& checked_family(const Problem& problem, const Config& config) const;
 
   DeviceInfo device_;
-  std::vector<std::unique_ptr<Family>> families_;  // The portable one is last.
+  std::vector<std::unique_ptr<Family>> families_;
+  std::string vendor_family_;
   std::map<std::string, std::string, std::less<>> fingerprints_;
 };
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
-#include "kernels/cuda/context.h"
-#include "kernels/cuda/device/arguments.h"
+#include "kernels/gpu/device/arguments.h"
+#include "kernels/gpu/runtime.h"
 #include "kernels/plan.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 // One step of a plan, loaded into a context. Each sees the call as the steps before it left it.
 class LoadedStep {
@@ -24,9 +24,11 @@ class LoadedStep {
   virtual void launch(const Gemm& gemm, void* workspace, Stream stream) const = 0;
 };
 
-std::unique_ptr<LoadedStep> load_repack(Context& context, const Step& step);
-std::unique_ptr<LoadedStep> load_tiled(Context& context, const Step& step);
-std::unique_ptr<LoadedStep> load_cublaslt(Context& context, const Step& step);
+std::unique_ptr<LoadedStep> load_repack(Runtime& runtime, const Step& step);
+
+// Runs the steps in order, each with its own part of the workspace.
+std::unique_ptr<Executable> run_in_order(const Runtime& runtime, const Problem& problem,
+                                         std::vector<std::unique_ptr<LoadedStep>> steps);
 
 inline device::View view_of(const Operand& operand) {
   return {static_cast<char*>(operand.data), operand.pitch, operand.batch_stride, operand.stride};
@@ -37,4 +39,4 @@ device::GemmArguments arguments_of(const Gemm& gemm);
 // The refusal of a step that needs A or B to be aligned to 16 bytes.
 std::optional<std::string> misalignment(const Problem& problem, Role role);
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

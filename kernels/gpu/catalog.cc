@@ -1,32 +1,17 @@
-#include "kernels/cuda/catalog.h"
+#include "kernels/gpu/catalog.h"
 
 #include <algorithm>
 
-#include "kernels/cuda/cublaslt_call.h"
 #include "kernels/fail.h"
 #include "kernels/rounding.h"
 
-namespace gemmd::cuda {
-namespace {
+namespace gemmd::gpu {
 
-template <class GetVersion>
-std::string version_or_reason(GetVersion get_version) {
-  try {
-    return get_version();
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
-
-}  // namespace
-
-GpuCatalog::GpuCatalog(DeviceInfo device) : device_(std::move(device)) {
-  device_.libraries["NVRTC"] = version_or_reason(nvrtc_version);
-  device_.libraries["cuBLASLt"] = version_or_reason(cublaslt_version);
-  device_.libraries["CUDA driver"] = version_or_reason(
-      [] { return fmt::format("{}.{}", driver().version / 1000, driver().version % 1000 / 10); });
-  for (const auto make : {hopper_family, cublaslt_family, portable_family}) {
-    if (std::unique_ptr<Family> family = make(device_)) {
+GpuCatalog::GpuCatalog(DeviceInfo device, std::vector<std::unique_ptr<Family>> families,
+                       std::string vendor_family)
+    : device_(std::move(device)), vendor_family_(std::move(vendor_family)) {
+  for (std::unique_ptr<Family>& family : families) {
+    if (family) {
       fingerprints_[family->name()] = family->fingerprint();
       families_.push_back(std::move(family));
     }
@@ -43,7 +28,7 @@ std::vector<std::string> GpuCatalog::families() const {
 }
 
 std::optional<std::string> GpuCatalog::vendor_family() const {
-  return fingerprints_.contains("cublaslt") ? std::optional("cublaslt") : std::nullopt;
+  return fingerprints_.contains(vendor_family_) ? std::optional(vendor_family_) : std::nullopt;
 }
 
 std::optional<std::string> GpuCatalog::fingerprint(std::string_view family) const {
@@ -97,7 +82,7 @@ Plan GpuCatalog::build(const Problem& problem, const Config& config, CodeCache& 
   for (Recipe& recipe : checked_family(problem, config).recipes(problem, config)) {
     if (recipe.source) {
       const Compiled& compiled = code.get(*recipe.source);
-      if (const auto flaw = flaw_in(compiled.report); flaw && !recipe.may_spill) {
+      if (const auto flaw = code.compiler().flaw_in(compiled.report); flaw && !recipe.may_spill) {
         fail(ErrorCode::kUnsupported, "{}", *flaw);
       }
       recipe.step.code = compiled.code;
@@ -109,4 +94,4 @@ Plan GpuCatalog::build(const Problem& problem, const Config& config, CodeCache& 
   return plan;
 }
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

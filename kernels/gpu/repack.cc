@@ -1,11 +1,11 @@
-#include "kernels/cuda/repack.h"
+#include "kernels/gpu/repack.h"
 
-#include "kernels/cuda/settings_table.h"
-#include "kernels/cuda/step.h"
 #include "kernels/formats.h"
+#include "kernels/gpu/settings_table.h"
+#include "kernels/gpu/step.h"
 #include "kernels/rounding.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 namespace {
 
 const SettingsTable<Repack> kRepackTable("repack",
@@ -91,10 +91,10 @@ double repack_us(const Repack& repack, const Problem& problem) {
 
 class RepackStep : public LoadedStep {
  public:
-  RepackStep(Context& context, const Step& step)
-      : context_(context),
+  RepackStep(Runtime& runtime, const Step& step)
+      : runtime_(runtime),
         repack_(kRepackTable.read(step.rule)),
-        function_(context.function(step.code, "gemmd_repack")) {}
+        function_(runtime.function(step.code, "gemmd_repack", false)) {}
 
   void transform(Problem& problem) const override { apply(repack_, problem); }
 
@@ -135,7 +135,7 @@ class RepackStep : public LoadedStep {
                            .block_rows = std::min(arguments.batch, kMaxGridRows),
                            .threads = device::kRepackThreads,
                            .overlaps = true};
-    context_.launch(launch, stream, arguments);
+    runtime_.launch(launch, stream, arguments);
   }
 
  private:
@@ -146,9 +146,9 @@ class RepackStep : public LoadedStep {
     return {workspace, shape.pitch, shared ? 0 : shape.elements};
   }
 
-  const Context& context_;
+  const Runtime& runtime_;
   Repack repack_;
-  CUfunction function_;
+  Function function_;
 };
 
 }  // namespace
@@ -160,10 +160,15 @@ bool has_fp8_weights(const Problem& problem) {
 }
 
 Lowering lower(const Problem& problem, Diet diet) {
-  Lowering lowering = {.repacks = {}, .problem = problem, .planes = planes_for(problem, diet)};
+  return lower(problem, type_for(problem, diet, false), type_for(problem, diet, true),
+               planes_for(problem, diet));
+}
+
+Lowering lower(const Problem& problem, DType a_dtype, DType b_dtype, int planes) {
+  Lowering lowering = {.repacks = {}, .problem = problem, .planes = planes};
   for (const bool of_b : {false, true}) {
     const DType from = of_b ? problem.b_dtype : problem.a_dtype;
-    const DType to = type_for(problem, diet, of_b);
+    const DType to = of_b ? b_dtype : a_dtype;
     const Repack repack = {
         .of_b = of_b,
         .to_type = static_cast<int>(to),
@@ -200,8 +205,8 @@ std::vector<Recipe> repack_recipes(const Problem& problem, const Lowering& lower
   return recipes;
 }
 
-std::unique_ptr<LoadedStep> load_repack(Context& context, const Step& step) {
-  return std::make_unique<RepackStep>(context, step);
+std::unique_ptr<LoadedStep> load_repack(Runtime& runtime, const Step& step) {
+  return std::make_unique<RepackStep>(runtime, step);
 }
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the launcher passes to kernels. The host's compiler and NVRTC both read this file, and NVRTC
-// has no standard headers. A change here needs a new kPlanVersion.
+// What the launcher passes to kernels. The host's compiler and the device's both read this file,
+// and the latter has no standard headers. A change here needs a new kPlanVersion.
 
 namespace gemmd::device {
 

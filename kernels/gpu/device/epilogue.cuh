@@ -83,16 +83,21 @@ class Epilogue {
     return v * scale_out_;
   }
 
+  // Takes the sum of row `m` of A, which must lie within it.
+  DEVICE void store_row_sum(float sum, int m) const {
+    const float scale =
+        kScale == kTensorScale ? scale_at(gemm_.scale_a, batch_, 0, 0) : row(m).scale;
+    const View& view = gemm_.bias_grad;
+    store(kBiasGradType, view.data, index_in(view, batch_, 0, m), sum * scale);
+  }
+
   // Takes a fragment of A times ones, for the 16 rows from `first_m` on.
   DEVICE void store_bias_grad(const float (&row_sums)[4], int first_m) const {
 #pragma unroll
     for (int i = 0; i < 4; i += 2) {
       const int m = first_m + fragment_row(i);
       if (threadIdx.x % 4 == 0 && m < gemm_.m) {
-        const float scale =
-            kScale == kTensorScale ? scale_at(gemm_.scale_a, batch_, 0, 0) : row(m).scale;
-        const View& view = gemm_.bias_grad;
-        store(kBiasGradType, view.data, index_in(view, batch_, 0, m), row_sums[i] * scale);
+        store_row_sum(row_sums[i], m);
       }
     }
   }

@@ -1,19 +1,18 @@
-#include "kernels/cuda/checks.h"
+#include "kernels/gpu/checks.h"
 
 #include <cmath>
 
-#include "kernels/cuda/memory.h"
-#include "kernels/cuda/step.h"
+#include "kernels/gpu/step.h"
 #include "kernels/rounding.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 namespace {
 
 constexpr std::array kOutputRoles = {Role::kOut, Role::kPreActivation, Role::kBiasGrad,
                                      Role::kAmax};
 
 // For a kernel whose threads stride over `count` items.
-Launch striding(CUfunction function, uint64_t count) {
+Launch striding(Function function, uint64_t count) {
   constexpr int64_t kMostBlocks = 4096;
   return {
       .function = function,
@@ -58,7 +57,7 @@ class Checks::GpuReference : public Reference {
   GpuReference(const Checks& checks, const Gemm& gemm)
       : checks_(checks),
         gemm_(gemm),
-        memory_(allocate_on(checks.context_, reference_bytes(gemm.problem))) {
+        memory_(checks.runtime_.allocate(reference_bytes(gemm.problem))) {
     const Problem& p = gemm.problem;
     const device::ReferenceArguments arguments = {
         .gemm = arguments_of(gemm),
@@ -80,12 +79,12 @@ class Checks::GpuReference : public Reference {
     const Launch launch = {.function = checks.reference_,
                            .blocks = p.batch * tiles_m * tiles_n,
                            .threads = device::kCheckThreads};
-    checks.context_.launch(launch, checks.stream_, arguments, tiles_m, tiles_n);
+    checks.runtime_.launch(launch, checks.stream_, arguments, tiles_m, tiles_n);
   }
 
   std::vector<Deviation> compare() override {
-    const Context::Scope scope(checks_.context_);
-    check(driver().cuStreamSynchronize(checks_.stream_), "finish the GEMM");
+    const Runtime::Scope scope(checks_.runtime_);
+    checks_.runtime_.synchronize(checks_.stream_);
     std::vector<Deviation> deviations;
     for (const Role role : kOutputRoles) {
       if (exact(role) != nullptr) {
@@ -129,8 +128,8 @@ class Checks::GpuReference : public Reference {
         .blocks = ceil_div(extent.batch * tiles_m * tiles_n, device::kCheckThreads / 32),
         .threads = device::kCheckThreads};
     checks_.clear(summary, totals_bytes(gemm_.problem));
-    checks_.context_.launch(compare, checks_.stream_, arguments, tiles_m, tiles_n);
-    checks_.context_.launch(
+    checks_.runtime_.launch(compare, checks_.stream_, arguments, tiles_m, tiles_n);
+    checks_.runtime_.launch(
         striding(checks_.summarize_, extent.batch * (extent.rows + extent.columns)),
         checks_.stream_, arguments);
     device::Summary result = {};
@@ -143,25 +142,25 @@ class Checks::GpuReference : public Reference {
   std::unique_ptr<Memory> memory_;
 };
 
-Checks::Checks(Context& context, const std::string& code, Stream stream)
-    : context_(context),
-      stream_(static_cast<CUstream>(stream)),
-      fill_normal_(context.function(code, "gemmd_fill_normal")),
-      count_other_bytes_(context.function(code, "gemmd_count_other_bytes")),
-      reference_(context.function(code, "gemmd_reference")),
-      compare_(context.function(code, "gemmd_compare")),
-      summarize_(context.function(code, "gemmd_summarize")),
-      counter_(allocate_on(context, sizeof(uint64_t))) {}
+Checks::Checks(Runtime& runtime, const std::string& code, Stream stream)
+    : runtime_(runtime),
+      stream_(stream),
+      fill_normal_(runtime.function(code, "gemmd_fill_normal", false)),
+      count_other_bytes_(runtime.function(code, "gemmd_count_other_bytes", false)),
+      reference_(runtime.function(code, "gemmd_reference", false)),
+      compare_(runtime.function(code, "gemmd_compare", false)),
+      summarize_(runtime.function(code, "gemmd_summarize", false)),
+      counter_(runtime.allocate(sizeof(uint64_t))) {}
 
 void Checks::fill_normal(void* to, DType dtype, uint64_t count, uint64_t seed) const {
-  context_.launch(striding(fill_normal_, count), stream_, to, device_type(dtype), count, seed);
+  runtime_.launch(striding(fill_normal_, count), stream_, to, device_type(dtype), count, seed);
 }
 
 uint64_t Checks::count_other_bytes(const void* first, uint8_t byte, uint64_t rows,
                                    uint64_t row_bytes, uint64_t pitch_bytes) const {
   uint64_t count = 0;
   clear(counter_->data(), sizeof count);
-  context_.launch(striding(count_other_bytes_, rows * row_bytes), stream_, first, unsigned{byte},
+  runtime_.launch(striding(count_other_bytes_, rows * row_bytes), stream_, first, unsigned{byte},
                   rows, row_bytes, pitch_bytes, counter_->data());
   fetch(&count, counter_->data(), sizeof count);
   return count;
@@ -169,7 +168,7 @@ uint64_t Checks::count_other_bytes(const void* first, uint8_t byte, uint64_t row
 
 void Checks::ping() const {
   fill_normal(counter_->data(), DType::kF32, 1, 0);
-  check(driver().cuStreamSynchronize(stream_), "finish a kernel");
+  runtime_.synchronize(stream_);
 }
 
 std::unique_ptr<Reference> Checks::reference(const Gemm& gemm) const {
@@ -185,15 +184,12 @@ uint64_t Checks::reference_bytes(const Problem& problem) {
 }
 
 void Checks::clear(void* to, uint64_t size_bytes) const {
-  if (size_bytes > 0) {
-    check(driver().cuMemsetD8Async(device_address(to), 0, size_bytes, stream_), "clear memory");
-  }
+  runtime_.fill(to, 0, size_bytes, stream_);
 }
 
 void Checks::fetch(void* to, const void* from, uint64_t size_bytes) const {
-  check(driver().cuMemcpyAsync(device_address(to), device_address(from), size_bytes, stream_),
-        "read a check's result");
-  check(driver().cuStreamSynchronize(stream_), "finish a check");
+  runtime_.copy(to, from, size_bytes, stream_);
+  runtime_.synchronize(stream_);
 }
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -1,12 +1,12 @@
-#include "kernels/cuda/kernel_source.h"
+#include "kernels/gpu/kernel_source.h"
 
 #include <vector>
 
-#include "kernels/cuda/device/arguments.h"
 #include "kernels/digest.h"
 #include "kernels/fail.h"
+#include "kernels/gpu/device/arguments.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 static_assert(device::kE5M2Fnuz == static_cast<int>(DType::kE5M2Fnuz));
 static_assert(device::kBlockScale == static_cast<int>(Scale::kBlock));
@@ -36,8 +36,8 @@ KernelSource& KernelSource::set_epilogue(const Problem& problem) {
       .set("kPreActivationType", problem.pre_activation_dtype.value_or(DType::kF32));
 }
 
-std::string_view device_file_text(std::string_view file) {
-  for (const EmbeddedFile& embedded : cuda_device_files()) {
+std::string_view device_file_text(DeviceFiles files, std::string_view file) {
+  for (const EmbeddedFile& embedded : files) {
     if (embedded.name == file) {
       return embedded.text;
     }
@@ -45,10 +45,10 @@ std::string_view device_file_text(std::string_view file) {
   fail(ErrorCode::kInternal, "the device file {} is not built in", file);
 }
 
-std::string source_digest(std::string_view file) {
+std::string source_digest(DeviceFiles files, std::string_view file) {
   // Each file is taken once, when the text so far first includes it.
-  std::string text(device_file_text(file));
-  std::vector<EmbeddedFile> others(cuda_device_files().begin(), cuda_device_files().end());
+  std::string text(device_file_text(files, file));
+  std::vector<EmbeddedFile> others(files.begin(), files.end());
   const auto take_if_included = [&](const EmbeddedFile& other) {
     const bool included = text.find(fmt::format("#include \"{}\"", other.name)) != text.npos;
     text += included ? other.text : "";
@@ -59,4 +59,4 @@ std::string source_digest(std::string_view file) {
   return digest(text);
 }
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -7,14 +7,9 @@
 #include "gemmd/problem.h"
 #include "kernels/embedded.h"
 
-namespace gemmd {
+namespace gemmd::gpu {
 
-// The files of kernels/cuda/device.
-std::span<const EmbeddedFile> cuda_device_files();
-
-namespace cuda {
-
-// One kernel to compile: a file of kernels/cuda/device, and the settings.h that it includes.
+// One kernel to compile: a device file, and the settings.h that it includes.
 class KernelSource {
  public:
   explicit KernelSource(std::string_view file) : file_(file) {}
@@ -40,10 +35,12 @@ class KernelSource {
   std::string settings_ = "#pragma once\n";
 };
 
-std::string_view device_file_text(std::string_view file);
+// All that one backend's kernels are made of. They include each other by bare name.
+using DeviceFiles = std::span<const EmbeddedFile>;
+
+std::string_view device_file_text(DeviceFiles files, std::string_view file);
 
 // Changes with a device file or anything that it includes.
-std::string source_digest(std::string_view file);
+std::string source_digest(DeviceFiles files, std::string_view file);
 
-}  // namespace cuda
-}  // namespace gemmd
+}  // namespace gemmd::gpu

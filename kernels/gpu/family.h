@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/kernel_source.h"
+#include "kernels/gpu/kernel_source.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 // A step whose kernel is still to be compiled.
 struct Recipe {
@@ -38,9 +38,4 @@ class Family {
   virtual std::vector<Recipe> recipes(const Problem& problem, const Config& config) const = 0;
 };
 
-// Each is null where the device or the machine lacks what it needs. Ours need no GPU at all.
-std::unique_ptr<Family> hopper_family(const DeviceInfo& device);
-std::unique_ptr<Family> portable_family(const DeviceInfo& device);
-std::unique_ptr<Family> cublaslt_family(const DeviceInfo& device);
-
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

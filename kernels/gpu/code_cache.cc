@@ -1,4 +1,4 @@
-#include "kernels/cuda/code_cache.h"
+#include "kernels/gpu/code_cache.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 
 #include "kernels/digest.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 namespace {
 
 // A file is the digest of the rest, then the report, a NUL and the code.
@@ -50,16 +50,17 @@ const Compiled& CodeCache::get(const KernelSource& source) {
 
 Compiled CodeCache::read_or_compile(const KernelSource& source) const {
   if (folder_.empty()) {
-    return compile(source, arch_);
+    return compiler_.compile(source, arch_);
   }
-  const std::string key = source_digest(source.file()) + nvrtc_version() + source.settings();
+  const std::string key =
+      source_digest(compiler_.files(), source.file()) + compiler_.version() + source.settings();
   const std::filesystem::path path = folder_ / fmt::format("{}-{}.code", arch_, digest(key));
   if (std::optional<Compiled> kept = read_code(path)) {
     return std::move(*kept);
   }
-  Compiled compiled = compile(source, arch_);
+  Compiled compiled = compiler_.compile(source, arch_);
   write_code(path, compiled);
   return compiled;
 }
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

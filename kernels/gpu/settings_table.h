@@ -8,7 +8,7 @@
 #include "gemmd/config.h"
 #include "kernels/fail.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 // Converts between a Config and a struct of integers.
 template <class Struct>
@@ -60,4 +60,4 @@ class SettingsTable {
   std::vector<Setting> settings_;
 };
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "kernels/cuda/family.h"
+#include "kernels/gpu/family.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 // What a GEMM kernel can read. All of them need operands aligned to 16 bytes.
 enum class Diet {
@@ -40,6 +40,9 @@ bool has_fp8_weights(const Problem& problem);
 
 Lowering lower(const Problem& problem, Diet diet);
 
+// To any types. An FP8 operand comes with K contiguous, and another with its MX scales applied.
+Lowering lower(const Problem& problem, DType a_dtype, DType b_dtype, int planes);
+
 std::vector<Recipe> repack_recipes(const Problem& problem, const Lowering& lowering);
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

@@ -3,17 +3,9 @@
 // Conversions between float and the codes of every element type. A type that is known at compile
 // time folds each of these to a few instructions.
 
-#include "arguments.h"
-
-#define DEVICE __device__ __forceinline__
+#include "intrinsics.cuh"
 
 namespace gemmd::device {
-
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned;
-using u64 = unsigned long long;
-using i64 = long long;
 
 constexpr int bytes_of(int type) { return type == kF32 ? 4 : type <= kBF16 ? 2 : 1; }
 
@@ -40,23 +32,6 @@ constexpr Fp8Format fp8_format(int type) {
 DEVICE float quiet_nan() { return __uint_as_float(0x7FC00000); }
 DEVICE float power_of_two(int exponent) { return __uint_as_float((exponent + 127) << 23); }
 
-DEVICE float decode_f16(u32 code) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(code)));
-  return value;
-}
-
-// Two OCP FP8 codes as two f16, which hold them exactly.
-DEVICE u32 fp8_pair_to_f16(int type, u16 codes) {
-  u32 pair = __byte_perm(codes, 0, 0x1404);
-#if __CUDA_ARCH__ >= 890
-  if (type == kE4M3) {
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
-  }
-#endif
-  return pair;
-}
-
 DEVICE float decode(int type, u32 code) {
   if (type == kF32 || type == kBF16) {
     return __uint_as_float(type == kF32 ? code : code << 16);
@@ -64,7 +39,7 @@ DEVICE float decode(int type, u32 code) {
   if (type == kF16) {
     return decode_f16(code);
   }
-  if (type == kE5M2 || (type == kE4M3 && __CUDA_ARCH__ >= 890)) {
+  if (type == kE5M2 || (type == kE4M3 && kConvertsOcpFp8)) {
     return decode_f16(fp8_pair_to_f16(type, code));
   }
   const Fp8Format format = fp8_format(type);
@@ -97,26 +72,9 @@ DEVICE u32 encode_fp8(Fp8Format format, float value) {
 // Two values of a type of at most 16 bits, the first in the low bits. Rounds to nearest even; FP8
 // saturates.
 DEVICE u32 encode_pair(int type, float first, float second) {
-  u32 pair;
-  if (type == kF16) {
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-    return pair;
+  if (type == kF16 || type == kBF16 || (kConvertsOcpFp8 && (type == kE4M3 || type == kE5M2))) {
+    return convert_pair(type, first, second);
   }
-  if (type == kBF16) {
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-    return pair;
-  }
-#if __CUDA_ARCH__ >= 890
-  u16 codes;
-  if (type == kE4M3) {
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(codes) : "f"(first), "f"(second));
-    return codes;
-  }
-  if (type == kE5M2) {
-    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(codes) : "f"(first), "f"(second));
-    return codes;
-  }
-#endif
   return encode_fp8(fp8_format(type), first) | encode_fp8(fp8_format(type), second) << 8;
 }
 

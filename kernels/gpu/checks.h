@@ -3,14 +3,14 @@
 #include <memory>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/context.h"
+#include "kernels/gpu/runtime.h"
 
-namespace gemmd::cuda {
+namespace gemmd::gpu {
 
 // Runs the kernels of checks.cu on one stream; see Backend. It needs a current context.
 class Checks {
  public:
-  Checks(Context& context, const std::string& code, Stream stream);
+  Checks(Runtime& runtime, const std::string& code, Stream stream);
 
   void fill_normal(void* to, DType dtype, uint64_t count, uint64_t seed) const;
   uint64_t count_other_bytes(const void* first, uint8_t byte, uint64_t rows, uint64_t row_bytes,
@@ -29,14 +29,14 @@ class Checks {
   void clear(void* to, uint64_t size_bytes) const;
   void fetch(void* to, const void* from, uint64_t size_bytes) const;
 
-  const Context& context_;
-  CUstream stream_;
-  CUfunction fill_normal_;
-  CUfunction count_other_bytes_;
-  CUfunction reference_;
-  CUfunction compare_;
-  CUfunction summarize_;
+  const Runtime& runtime_;
+  Stream stream_;
+  Function fill_normal_;
+  Function count_other_bytes_;
+  Function reference_;
+  Function compare_;
+  Function summarize_;
   std::unique_ptr<Memory> counter_;
 };
 
-}  // namespace gemmd::cuda
+}  // namespace gemmd::gpu

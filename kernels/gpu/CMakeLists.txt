@@ -1,0 +1,10 @@
+# What the CUDA and HIP backends share. Each embeds the files of device/ beside its own.
+add_library(gemmd_gpu STATIC
+  backend.cc
+  catalog.cc
+  checks.cc
+  code_cache.cc
+  kernel_source.cc
+  repack.cc
+  step.cc)
+target_link_libraries(gemmd_gpu PUBLIC gemmd_types)

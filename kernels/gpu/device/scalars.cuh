@@ -1,0 +1,17 @@
+#pragma once
+
+// The words that all device code uses. Each backend's intrinsics.cuh builds on them.
+
+#include "arguments.h"
+
+#define DEVICE __device__ __forceinline__
+
+namespace gemmd::device {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+}  // namespace gemmd::device

@@ -1,0 +1,103 @@
+#include "kernels/gpu/step.h"
+
+#include "kernels/fail.h"
+#include "kernels/rounding.h"
+
+namespace gemmd::gpu {
+namespace {
+
+size_t aligned_workspace_bytes(const LoadedStep& step, const Problem& problem) {
+  return round_up(static_cast<int64_t>(step.workspace_bytes(problem)), kWorkspaceAlignmentBytes);
+}
+
+class GpuExecutable : public Executable {
+ public:
+  GpuExecutable(const Runtime& runtime, const Problem& problem,
+                std::vector<std::unique_ptr<LoadedStep>> steps)
+      : runtime_(runtime), problem_(problem), steps_(std::move(steps)) {
+    if (steps_.empty()) {
+      fail(ErrorCode::kUnsupported, "the plan has no steps");
+    }
+  }
+
+  std::optional<std::string> refusal(const Gemm& gemm) const override {
+    std::optional<std::string> reason = mismatch(problem_, gemm.problem);
+    const Runtime::Scope scope(runtime_);
+    Gemm seen = gemm;
+    for (auto step = steps_.begin(); step != steps_.end() && !reason; ++step) {
+      reason = (*step)->refusal(seen);
+      (*step)->transform(seen, nullptr);
+    }
+    return reason;
+  }
+
+  size_t workspace_bytes(const Problem& problem) const override {
+    Problem seen = problem;
+    size_t bytes = 0;
+    for (const auto& step : steps_) {
+      bytes += aligned_workspace_bytes(*step, seen);
+      step->transform(seen);
+    }
+    return bytes;
+  }
+
+  void launch(const Gemm& gemm, Workspace workspace, Stream stream) const override {
+    const Runtime::Scope scope(runtime_);
+    check_launchable(*this, gemm, workspace);
+    Gemm seen = gemm;
+    auto* unused = static_cast<std::byte*>(workspace.data);
+    for (const auto& step : steps_) {
+      std::byte* own = unused;
+      unused += aligned_workspace_bytes(*step, seen.problem);
+      step->launch(seen, own, stream);
+      step->transform(seen, own);
+    }
+  }
+
+ private:
+  const Runtime& runtime_;
+  Problem problem_;
+  std::vector<std::unique_ptr<LoadedStep>> steps_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> run_in_order(const Runtime& runtime, const Problem& problem,
+                                         std::vector<std::unique_ptr<LoadedStep>> steps) {
+  return std::make_unique<GpuExecutable>(runtime, problem, std::move(steps));
+}
+
+device::GemmArguments arguments_of(const Gemm& gemm) {
+  const Problem& p = gemm.problem;
+  // An empty operand's address may be anything.
+  const auto input = [&](Role role) {
+    return view_of(extent_of(p, role).empty() ? Operand{} : gemm[role]);
+  };
+  return {.m = static_cast<int>(p.m),
+          .n = static_cast<int>(p.n),
+          .k = static_cast<int>(p.k),
+          .batch = static_cast<int>(p.batch),
+          .a = input(Role::kA),
+          .b = input(Role::kB),
+          .out = view_of(gemm.out),
+          .bias = view_of(gemm.bias),
+          .bias_grad = view_of(gemm.bias_grad),
+          .scale_a = input(Role::kScaleA),
+          .scale_b = input(Role::kScaleB),
+          .pre_activation = view_of(gemm.pre_activation),
+          .scale_out = static_cast<const float*>(gemm.scale_out.data),
+          .amax = static_cast<unsigned*>(gemm.amax.data),
+          .alpha = gemm.alpha,
+          .beta = gemm.beta};
+}
+
+std::optional<std::string> misalignment(const Problem& problem, Role role) {
+  const int alignment = role == Role::kA ? problem.a_alignment : problem.b_alignment;
+  if (alignment == kMaxAlignmentBytes || extent_of(problem, role).empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("the plan needs operand {} to be aligned to {} bytes, but it is aligned to {}",
+                     name_of(role), kMaxAlignmentBytes, alignment);
+}
+
+}  // namespace gemmd::gpu
