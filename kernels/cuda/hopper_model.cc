@@ -48,10 +48,14 @@ double hopper_estimate_us(const DeviceInfo& device, const Lowering& lowering,
       load * (kb * (20 + soft_max(tensor, ingest, latency)) + epilogue / together) / 1700;
   const double l2_us =
       blocks * kb *
-      (shape.p_stage_bytes / config.cluster_q() + shape.q_stage_bytes / config.cluster_p()) / 6e6;
+      (shape.p_stage_bytes / config.cluster_q() + shape.q_stage_bytes / config.cluster_p()) / 14e6;
   const double dram_us =
       static_cast<double>(p.n) * p.k * p.batch * lowering.planes * size_bytes(p.b_dtype) / 3.1e6;
-  return lowering.estimate_us + 1.5 + (c > 1 ? 0.2 : 0) + soft_max(sm_us, l2_us, dram_us);
+  return lowering.estimate_us + 1.5 +
+         (c > 2   ? 0.3
+          : c > 1 ? 0.1
+                  : 0) +
+         soft_max(sm_us, l2_us, dram_us);
 }
 
 }  // namespace gemmd::cuda

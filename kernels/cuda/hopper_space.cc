@@ -85,8 +85,27 @@ class Space {
       config.cluster_n = cluster_n;
       const int sharers_of_small = (config.tile_q() < 32 ? config.cluster_p() : 1);
       if (cluster_m <= tiles_m(config) && cluster_n <= tiles_n(config) && sharers_of_small == 1) {
-        add_stages(config);
+        add_orders(config);
       }
+    }
+  }
+
+  // Bands keep a large Q in L2. Row by row, neighbouring blocks ask for the same P at once, which
+  // the GPU then fetches only once.
+  void add_orders(HopperConfig config) {
+    const int64_t tiles_p = config.swap ? tiles_n(config) : tiles_m(config);
+    const int64_t tiles_q = config.swap ? tiles_m(config) : tiles_n(config);
+    const double q_bytes = static_cast<double>(config.swap ? problem_.m : problem_.n) * problem_.k *
+                           size_bytes(problem_.a_dtype) * lowering_.planes;
+    const bool few_tiles = tiles_p * tiles_q <= device_.compute_units;
+    const bool order_matters = tiles_p > config.cluster_p() && tiles_q > config.cluster_q();
+    if (!order_matters || few_tiles || 2 * q_bytes <= static_cast<double>(device_.cache_bytes)) {
+      config.group = 1;
+      add_stages(config);
+    }
+    if (order_matters) {
+      config.group = std::max(2, 2048 / config.tile_p() / config.cluster_p());
+      add_stages(config);
     }
   }
 
@@ -94,7 +113,7 @@ class Space {
     const int64_t k_blocks = ceil_div(ceil_div(problem_.k, config.tile_k), config.split_k);
     const int64_t useful =
         config.split_k == 1 ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
-    config.group = std::min(64, 2048 / config.tile_p() / config.cluster_p());
+
     int earlier = 0;
     for (const int blocks : {2, 1}) {
       config.stages = static_cast<int>(

@@ -33,12 +33,13 @@ std::vector<std::filesystem::path> wheel_roots() {
 }
 
 std::vector<std::filesystem::path> toolkit_folders() {
-  std::vector<std::filesystem::path> folders = {""};
+  std::vector<std::filesystem::path> folders;
   for (const std::filesystem::path& root : wheel_roots()) {
     for (const char* wheel : {"cu13", "cublas", "cuda_nvrtc"}) {
       folders.push_back(root / wheel / "lib");
     }
   }
+  folders.emplace_back();  // The system's path.
   if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home == '/') {
     folders.push_back(std::filesystem::path(home) / "lib64");
   }

@@ -19,8 +19,9 @@ class Library {
  public:
   static Library open_driver();
 
-  // Looks for lib`stem` of CUDA `newest_major` or older: among what the process has loaded, on the
-  // system's path, in NVIDIA's pip wheels beside this program, and in the toolkit's usual folders.
+  // Looks for lib`stem` of CUDA `newest_major` or older: among what the process has loaded, in
+  // NVIDIA's pip wheels beside this program, which PyTorch would load, on the system's path, and in
+  // the toolkit's usual folders.
   static Library open_toolkit(std::string_view stem, int newest_major);
 
   // An older library may have only the name without a version.

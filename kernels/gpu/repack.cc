@@ -15,6 +15,7 @@ const SettingsTable<Repack> kRepackTable("repack",
                                           {"mx", &Repack::mx, 0, 1},
                                           {"aligned", &Repack::aligned, 0, 1},
                                           {"transpose", &Repack::transpose, 0, 1},
+                                          {"precedes_repack", &Repack::precedes_repack, 0, 1},
                                           {"follows_repack", &Repack::follows_repack, 0, 1}});
 
 constexpr int kPitchMultipleBytes = 128;
@@ -129,7 +130,8 @@ class RepackStep : public LoadedStep {
         .column_blocks =
             static_cast<int>(ceil_div(extent.columns * extent.element_bytes, block_bytes)),
         // The step before launched nothing if its operand was empty.
-        .follows_repack = repack_.follows_repack && gemm.problem.m > 0};
+        .follows_repack = repack_.follows_repack && gemm.problem.m > 0,
+        .precedes_repack = repack_.precedes_repack};
     const Launch launch = {.function = function_,
                            .blocks = ceil_div(extent.rows, block_rows) * arguments.column_blocks,
                            .block_rows = std::min(arguments.batch, kMaxGridRows),
@@ -179,6 +181,7 @@ Lowering lower(const Problem& problem, DType a_dtype, DType b_dtype, int planes)
         .follows_repack = !lowering.repacks.empty()};
     if (to != from || repack.mx || repack.transpose || !repack.aligned) {
       lowering.repacks.push_back(repack);
+      lowering.repacks.front().precedes_repack = repack.follows_repack;
       lowering.repacks_b = of_b;
       lowering.estimate_us += repack_us(repack, problem);
       apply(repack, lowering.problem);

@@ -24,6 +24,7 @@ struct Repack {
   int transpose = 0;
   int aligned = 0;  // Whether the source is, to 16 bytes.
   int follows_repack = 0;
+  int precedes_repack = 0;
 };
 
 // The repacks that bring a problem to a diet, and the problem that is left.

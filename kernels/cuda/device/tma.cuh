@@ -16,13 +16,14 @@ DEVICE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// Data that is read once should not push the rest out of L2.
+// Data that is read once should not push the rest out of L2. All else takes the descriptor of a
+// load with no hint. Only with that one does the GPU merge requests from neighbouring
+// multiprocessors for the same line, which halves the traffic to L2; createpolicy's evict_normal is
+// not the same.
 DEVICE u64 l2_policy(bool read_once) {
-  u64 policy;
+  u64 policy = 0x1000000000000000;
   if (read_once) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
   }
   return policy;
 }

@@ -70,7 +70,8 @@ struct RepackArguments {
   int columns;
   int batch;
   int column_blocks;
-  int follows_repack;  // Whether the kernel before it on the stream repacks the other operand.
+  int follows_repack;   // Whether the kernel before it on the stream repacks the other operand.
+  int precedes_repack;  // Whether the one after it does.
 };
 
 inline constexpr int kRepackThreads = 256;

@@ -182,7 +182,10 @@ DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int
 extern "C" __global__ void __launch_bounds__(kRepackThreads)
     gemmd_repack(const __grid_constant__ RepackArguments args) {
   // The second of two repacks starts only when the first has waited, so it can run beside it. It
-  // waits last, so that the GEMM, by waiting for it, waits for both.
+  // waits last, so that the GEMM, by waiting for it, waits for both. A GEMM may start at once.
+  if (!args.precedes_repack) {
+    let_next_kernel_start();
+  }
   if (!args.follows_repack) {
     wait_for_previous_kernel();
   }
