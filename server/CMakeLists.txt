@@ -12,6 +12,7 @@ add_library(gemmd_server STATIC
   daemon.cc
   device.cc
   gemm_list.cc
+  history.cc
   job_queue.cc
   log.cc
   premises.cc
@@ -21,6 +22,7 @@ add_library(gemmd_server STATIC
   serve.cc
   served_run.cc
   supervisor.cc
+  traffic.cc
   tune_list.cc
   worker.cc
   worker_process.cc
@@ -30,6 +32,7 @@ target_link_libraries(gemmd_server
   PUBLIC gemmd_kernels
   PRIVATE gemmd_grpc gemmd_proto gemmd_tuner gemmd_worker_messages
           CLI11::CLI11 spdlog::spdlog "${GRPC_REFLECTION}")
+add_subdirectory(http)
 
 add_executable(gemmd main.cc)
 target_link_libraries(gemmd PRIVATE gemmd_server)

@@ -1,6 +1,10 @@
 #include "server/cache_calls.h"
 
+#include <fcntl.h>
+
 #include "proto/convert.h"
+#include "proto/descriptor.h"
+#include "server/log.h"
 
 namespace gemmd::server {
 namespace {
@@ -117,6 +121,32 @@ ImportCounts import_cache(Cache& cache, const std::function<bool(v1::FilePart&)>
   }
   feeder.end_file();
   return cache.merge(import);
+}
+
+void import_files(Cache& cache, const std::vector<std::filesystem::path>& files) {
+  if (files.empty()) {
+    return;
+  }
+  CacheImport import;
+  LineFeeder feeder(import);
+  std::string text(kMessageBytes, '\0');
+  for (const std::filesystem::path& path : files) {
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    v1::FilePart part;
+    part.set_name(path);
+    for (ssize_t size = 1; size > 0; part.clear_name()) {
+      size = file ? read(file.get(), text.data(), text.size()) : -1;
+      if (size < 0) {
+        reject("cannot import {}: {}", path.native(), errno_text());
+      }
+      part.set_text(text.data(), size);
+      feeder.add(part);
+    }
+  }
+  feeder.end_file();
+  const ImportCounts counts = cache.merge(import);
+  log(Level::kInfo, "imported rows: {} added, {} replaced, {} no better than the cache's own",
+      counts.added, counts.replaced, counts.kept);
 }
 
 CheckReport check_cache(Daemon& daemon, const Watch& watch) {

@@ -26,4 +26,7 @@ CheckReport check_cache(Daemon& daemon, const Watch& watch);
 
 Result pin(Device& device, const v1::PinRequest& request, const Watch& watch);
 
+// Merges all of the files or none. Throws an Error that names the one at fault.
+void import_files(Cache& cache, const std::vector<std::filesystem::path>& files);
+
 }  // namespace gemmd::server

@@ -91,7 +91,7 @@ v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
   Choice choice(device, problem, request.constant_b(),
                 read_miss_policy(device, request.on_miss(), request.tune_options()), watch);
   if (request.refused_configs().empty()) {
-    device.cache().count_use(device.catalog(), problem, choice.match(), 1, 0);
+    device.count_use(problem, choice.match(), 1, 0);
   }
   for (const std::string& config : request.refused_configs()) {
     choice.refuse(config, "the client refused it");

@@ -79,11 +79,27 @@ Device& Daemon::device(std::string_view name) {
        fmt::join(names, ", "));
 }
 
+std::vector<Device*> Daemon::twins(const Device& device,
+                                   const std::optional<std::vector<std::string>>& names) {
+  std::vector<Device*> found;
+  for (const auto& other : devices_) {
+    const DeviceInfo& info = other->info();
+    const auto is_its_name = [&](const std::string& name) {
+      return name == info.uuid || name == to_string(info);
+    };
+    if (other.get() != &device && key_of(info) == key_of(device.info()) &&
+        (!names || std::ranges::any_of(*names, is_its_name))) {
+      found.push_back(other.get());
+    }
+  }
+  return found;
+}
+
 DaemonStatus Daemon::status() {
   DaemonStatus status = {.version = GEMMD_VERSION,
                          .address = settings_.address,
                          .pid = getpid(),
-                         .uptime_s = seconds_since(started_),
+                         .uptime_s = uptime_s(),
                          .missing_backends = missing_backends_,
                          .cache = cache_->status()};
   for (const auto& device : devices_) {
@@ -97,12 +113,17 @@ double Daemon::tend() {
   DaemonStatus holdings;
   attachments_.describe(holdings);
   bool busy = calls_ > 0 || holdings.clients > 0;
+  History::Uses uses;
   for (const auto& device : devices_) {
+    const Traffic::Counts counts = device->traffic().counts();
+    uses.hits += counts.hits();
+    uses.misses += counts.misses();
     device->supervisor().tend();
     DeviceStatus work;
     device->queue().describe(work);
     busy = busy || work.queued + work.background > 0;
   }
+  history_.record(uptime_s(), uses);
   if (busy) {
     last_busy_ = Clock::now();
   }

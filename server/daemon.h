@@ -6,6 +6,7 @@
 
 #include "server/attachments.h"
 #include "server/device.h"
+#include "server/history.h"
 
 namespace gemmd::server {
 
@@ -24,6 +25,8 @@ class Daemon {
     Daemon& daemon_;
   };
 
+  static constexpr size_t kErrorCodes = static_cast<size_t>(ErrorCode::kInternal) + 1;
+
   explicit Daemon(const Settings& settings);
 
   Cache& cache() { return *cache_; }
@@ -33,7 +36,19 @@ class Daemon {
   // Empty names the first. Throws kNotFound.
   Device& device(std::string_view name);
 
+  // The other devices that are identical to this one: all, or those that are named.
+  std::vector<Device*> twins(const Device& device,
+                             const std::optional<std::vector<std::string>>& names);
+
   DaemonStatus status();
+  double uptime_s() const { return seconds_since(started_); }
+  const History& history() const { return history_; }
+
+  // An empty outcome is success.
+  void count_call(std::optional<ErrorCode> outcome) { ++ended_calls_.at(slot_of(outcome)); }
+  uint64_t ended_calls(std::optional<ErrorCode> outcome) const {
+    return ended_calls_.at(slot_of(outcome));
+  }
 
   // Looks after the workers, and returns for how long there has been nothing to do. Call it several
   // times a second.
@@ -43,6 +58,10 @@ class Daemon {
   void stop();
 
  private:
+  static size_t slot_of(std::optional<ErrorCode> outcome) {
+    return outcome ? static_cast<size_t>(*outcome) : kErrorCodes;
+  }
+
   void open_catalogs();
 
   const Settings& settings_;
@@ -52,6 +71,8 @@ class Daemon {
   std::unique_ptr<Cache> cache_;
   std::vector<std::unique_ptr<Device>> devices_;
   Attachments attachments_;
+  History history_;
+  std::array<std::atomic<uint64_t>, kErrorCodes + 1> ended_calls_ = {};
   std::atomic<int> calls_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<Clock::time_point> last_busy_ = Clock::now();

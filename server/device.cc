@@ -66,6 +66,13 @@ void Device::check_options(const TuneOptions& options) const {
   }
 }
 
+void Device::count_use(const Problem& problem, Match match, uint64_t look_ups, uint64_t launches) {
+  cache_.count_use(catalog_, problem, match, look_ups, launches);
+  if (problem.flops() > 0) {  // An empty problem is never tuned, and is no miss.
+    traffic_.add_use(match, look_ups, launches);
+  }
+}
+
 Result Device::tune(const Problem& problem, const TuneOrder& order, const Watch& watch) {
   return queue_.run(tuning_task(problem, order), watch);
 }
@@ -82,7 +89,15 @@ Task Device::tuning_task(const Problem& problem, const TuneOrder& order) {
     if (known) {
       return *known;
     }
-    Result result = search(problem, order, false, report);
+    Result result;
+    try {
+      result = search(problem, order, false, report);
+    } catch (const Error& error) {
+      if (!ends_call(error)) {
+        traffic_.add_tuning_failure();
+      }
+      throw;
+    }
     if (result.tuning.contended) {
       redo_when_idle(problem, order.options, kRedoTries);
     }
@@ -106,6 +121,7 @@ Result Device::search(const Problem& problem, const TuneOrder& order, bool only_
       });
   Result result = cache_.store(catalog_, from_wire(reply.value().result()), order.options);
   ++tunings_;
+  traffic_.add_tuning(seconds_since(start));
   log(Level::kInfo, "tuned {} on {} in {:.2f} s: {}, {:.1f} us{}{}", to_string(problem),
       to_string(info()), seconds_since(start), to_string(result.tuning.winner.config),
       result.tuning.winner.time_us, result.note.empty() ? "" : "; ", result.note);

@@ -4,6 +4,7 @@
 
 #include "server/job_queue.h"
 #include "server/supervisor.h"
+#include "server/traffic.h"
 #include "tuner/cache.h"
 
 namespace gemmd::server {
@@ -28,6 +29,10 @@ class Device {
   Cache& cache() { return cache_; }
   Supervisor& supervisor() { return supervisor_; }
   JobQueue& queue() { return queue_; }
+  const Traffic& traffic() const { return traffic_; }
+
+  // Counts in the cache, and in the traffic.
+  void count_use(const Problem& problem, Match match, uint64_t look_ups, uint64_t launches);
 
   // Throws an Error that names an option that is wrong.
   void check_options(const TuneOptions& options) const;
@@ -57,6 +62,7 @@ class Device {
   const Catalog& catalog_;
   Cache& cache_;
   std::atomic<uint64_t> tunings_ = 0;
+  Traffic traffic_;
   Supervisor supervisor_;
   JobQueue queue_;
 };

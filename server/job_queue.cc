@@ -108,6 +108,11 @@ void JobQueue::describe(DeviceStatus& status) {
   }
 }
 
+Progress JobQueue::progress() {
+  const std::lock_guard lock(mutex_);
+  return current_ ? current_->progress : Progress{};
+}
+
 std::shared_ptr<JobQueue::Job> JobQueue::take_next() {
   const Clock::time_point now = Clock::now();
   if (awaited_.empty() && now - last_use_.load() < kIdleAfter) {

@@ -43,6 +43,9 @@ class JobQueue {
 
   void describe(DeviceStatus& status);
 
+  // Of the task under way.
+  Progress progress();
+
  private:
   struct Job;
   using JobList = std::list<std::shared_ptr<Job>>;

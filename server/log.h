@@ -10,7 +10,9 @@ namespace gemmd::server {
 enum class Level { kDebug, kInfo, kWarning, kError };
 
 // Logs to standard error from now on. SPDLOG_LEVEL chooses how much.
-void start_log();
+void start_log(bool as_json);
+
+bool logs_json();
 
 void write_log(Level level, const std::string& line);
 

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "kernels/fail.h"
+#include "server/log.h"
 #include "server/premises.h"
 #include "server/serve.h"
 #include "server/worker_wire.h"
@@ -38,6 +39,8 @@ void check_seconds(std::string_view flag, double seconds, double least) {
 int run_daemon(int argc, char** argv) {
   Settings settings;
   std::string cache;
+  std::optional<std::string> endpoint;
+  std::string log_format = "text";
   bool detach = false;
   CLI::App app("Finds the fastest correct kernel for each matrix product, and serves it.", "gemmd");
   app.set_version_flag("--version", GEMMD_VERSION);
@@ -47,6 +50,15 @@ int run_daemon(int argc, char** argv) {
       ->type_name("FILE");
   app.add_option("--device", settings.devices, "cpu, cuda:N or a UUID; all, unless some are named")
       ->type_name("DEVICE");
+  app.add_option("--http", endpoint,
+                 "Serve the dashboard and /metrics; HOST is 127.0.0.1 if left out")
+      ->type_name("[HOST:]PORT");
+  app.add_option("--import", settings.imports, "Merge an exported cache before serving")
+      ->type_name("FILE");
+  app.add_option("--log-format", log_format, "Of the log on standard error")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->type_name("FORMAT")
+      ->capture_default_str();
   add_seconds(app, "--idle-exit", settings.idle_exit_s, "Exit after so long idle; 0 is never");
   add_seconds(app, "--worker-idle-exit", settings.worker_idle_exit_s,
               "Free a device after so long idle; 0 is never");
@@ -64,12 +76,23 @@ int run_daemon(int argc, char** argv) {
   settings.address = Address(settings.address).text();
   settings.cache_file =
       std::filesystem::absolute(cache.empty() ? default_cache_file().native() : cache);
+  if (endpoint) {
+    settings.http = http::parse_endpoint(*endpoint);
+  }
+  for (std::filesystem::path& file : settings.imports) {
+    file = std::filesystem::current_path() / file;
+  }
+  settings.json_log = log_format == "json";
   serve(settings, detach);
   return EXIT_SUCCESS;
 }
 
 int report_failure(const std::exception& error, int status) {
-  fmt::print(stderr, "gemmd: {}\n", error.what());
+  if (logs_json()) {
+    write_log(Level::kError, error.what());
+  } else {
+    fmt::print(stderr, "gemmd: {}\n", error.what());
+  }
   return status;
 }
 

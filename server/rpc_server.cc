@@ -16,6 +16,7 @@
 #include "proto/convert.h"
 #include "server/cache_calls.h"
 #include "server/choice.h"
+#include "server/http/web_server.h"
 #include "server/log.h"
 #include "server/served_run.h"
 #include "server/tune_list.h"
@@ -49,7 +50,8 @@ Send<Message> sender(grpc::ServerWriter<Message>* writer) {
 
 class Service final : public v1::Gemmd::Service {
  public:
-  explicit Service(Daemon& daemon) : daemon_(daemon), cache_(daemon.cache()) {}
+  Service(Daemon& daemon, http::WebServer& web)
+      : daemon_(daemon), cache_(daemon.cache()), web_(web) {}
 
   grpc::Status Tune(Context* /*context*/, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneEvent>* writer) override {
@@ -64,10 +66,11 @@ class Service final : public v1::Gemmd::Service {
   grpc::Status Query(Context* /*context*/, const v1::QueryRequest* request,
                      v1::Result* reply) override {
     return handle([&] {
-      const Catalog& catalog = daemon_.device(request->device()).catalog();
+      Device& device = daemon_.device(request->device());
+      const Catalog& catalog = device.catalog();
       const Problem problem = checked(from_wire(request->problem()));
       Result result = cache_.look_up(catalog, problem).result;
-      cache_.count_use(catalog, problem, result.match, 1, 0);
+      device.count_use(problem, result.match, 1, 0);
       if (request->with_candidates()) {
         result.tuning.candidates = cache_.candidates(catalog, problem);
       }
@@ -84,9 +87,9 @@ class Service final : public v1::Gemmd::Service {
   grpc::Status ReportLaunches(Context* /*context*/, const v1::ReportLaunchesRequest* request,
                               v1::Empty* /*reply*/) override {
     return handle([&] {
-      const Catalog& catalog = daemon_.device(request->device()).catalog();
+      Device& device = daemon_.device(request->device());
       for (const v1::LaunchCount& launches : request->launches()) {
-        cache_.count_use(catalog, checked(from_wire(launches.problem())),
+        device.count_use(checked(from_wire(launches.problem())),
                          enum_from_wire("match", launches.match(), Match::kDefault), 0,
                          launches.count());
       }
@@ -129,6 +132,11 @@ class Service final : public v1::Gemmd::Service {
   grpc::Status Status(Context* /*context*/, const v1::Empty* /*request*/,
                       v1::DaemonStatus* reply) override {
     return handle([&] { to_wire(daemon_.status(), *reply); });
+  }
+
+  grpc::Status OpenDashboard(Context* /*context*/, const v1::Empty* /*request*/,
+                             v1::Dashboard* reply) override {
+    return handle([&] { reply->set_url(web_.listen()); });
   }
 
   grpc::Status ListCache(Context* /*context*/, const v1::ListCacheRequest* request,
@@ -193,12 +201,15 @@ class Service final : public v1::Gemmd::Service {
     try {
       const Daemon::Busy busy(daemon_);
       work();
+      daemon_.count_call(std::nullopt);
       return grpc::Status::OK;
     } catch (const Error& error) {
       log(Level::kDebug, "a call failed: {}", error.what());
+      daemon_.count_call(error.code());
       to_wire(error, failure);
     } catch (const std::exception& error) {
       log(Level::kError, "a call failed: {}", error.what());
+      daemon_.count_call(ErrorCode::kInternal);
       to_wire(Error(ErrorCode::kInternal, error.what()), failure);
     }
     return {static_cast<grpc::StatusCode>(failure.code()), failure.message()};
@@ -213,7 +224,12 @@ class Service final : public v1::Gemmd::Service {
 
   void stream_tuning(const v1::TuneRequest& request, Purpose purpose,
                      const Send<v1::TuneEvent>& send) {
-    tune_list(daemon_.device(request.device()), from_wire(request), purpose,
+    Device& device = daemon_.device(request.device());
+    std::optional<std::vector<std::string>> allowed;
+    if (!request.device().empty() || !request.other_devices().empty()) {
+      allowed.emplace(request.other_devices().begin(), request.other_devices().end());
+    }
+    tune_list(device, daemon_.twins(device, allowed), from_wire(request), purpose,
               [&](const TuneEvent& event) {
                 v1::TuneEvent wire;
                 to_wire(event, wire);
@@ -223,18 +239,20 @@ class Service final : public v1::Gemmd::Service {
 
   Daemon& daemon_;
   Cache& cache_;
+  http::WebServer& web_;
 };
 
 }  // namespace
 
 struct RpcServer::Parts {
-  explicit Parts(Daemon& daemon) : service(std::make_unique<Service>(daemon)) {}
+  Parts(Daemon& daemon, http::WebServer& web) : service(std::make_unique<Service>(daemon, web)) {}
 
   std::unique_ptr<grpc::Service> service;
   std::unique_ptr<grpc::Server> server;
 };
 
-RpcServer::RpcServer(Daemon& daemon) : parts_(std::make_unique<Parts>(daemon)) {
+RpcServer::RpcServer(Daemon& daemon, http::WebServer& web)
+    : parts_(std::make_unique<Parts>(daemon, web)) {
   // Debian builds Abseil with this debugging aid on, which slows every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);

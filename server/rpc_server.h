@@ -8,10 +8,14 @@ namespace gemmd::server {
 
 class Daemon;
 
+namespace http {
+class WebServer;
+}
+
 // Serves gemmd.v1.Gemmd, reflection and the health service until it is destroyed.
 class RpcServer {
  public:
-  explicit RpcServer(Daemon& daemon);
+  RpcServer(Daemon& daemon, http::WebServer& web);
   ~RpcServer();
 
   // gRPC tells nothing of a peer's credentials, so the daemon accepts connections for it.

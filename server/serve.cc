@@ -10,7 +10,9 @@
 
 #include "proto/child_process.h"
 #include "proto/unix_socket.h"
+#include "server/cache_calls.h"
 #include "server/daemon.h"
+#include "server/http/web_server.h"
 #include "server/log.h"
 #include "server/premises.h"
 #include "server/rpc_server.h"
@@ -61,13 +63,14 @@ void raise_file_limit() {
 }
 
 // Returns why it stopped.
-std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& rpc, int signals,
-                           Descriptor starter) {
+std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& rpc,
+                           http::WebServer& web, int signals, Descriptor starter) {
   const Address address(settings.address);
   Listener side(address.side_socket());  // First, since clients take the other to mean ready.
   Listener main(address.socket());
   log(Level::kInfo, "gemmd {} is listening at {}, with the cache {}", GEMMD_VERSION, address.text(),
       settings.cache_file.native());
+  web.set_ready(true);
   if (starter) {
     send_all(starter.get(), "+");
   }
@@ -101,14 +104,20 @@ void serve(const Settings& settings, bool detach) {
   Descriptor starter = detach ? fork_away() : Descriptor();
   const Descriptor signals = catch_stop_signals();
   raise_file_limit();
-  start_log();
+  start_log(settings.json_log);
   const Descriptor address_lock = lock_address(Address(settings.address));
   const Descriptor cache_lock = lock_cache(settings.cache_file);
   Daemon daemon(settings);
-  RpcServer rpc(daemon);
+  http::WebServer web(daemon);
+  if (settings.http) {
+    web.listen(*settings.http);
+  }
+  import_files(daemon.cache(), settings.imports);
+  RpcServer rpc(daemon, web);
   const std::string reason =
-      accept_clients(settings, daemon, rpc, signals.get(), std::move(starter));
+      accept_clients(settings, daemon, rpc, web, signals.get(), std::move(starter));
   log(Level::kInfo, "stopping {}", reason);
+  web.set_ready(false);
   daemon.stop();
 }
 

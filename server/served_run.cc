@@ -114,8 +114,7 @@ void run_served(Device& device, Holdings& holdings, const v1::RunRequest& reques
   std::vector<v1::Served> reports(choices.size());
   for (size_t group = 0; group < choices.size(); ++group) {
     const Choice& choice = choices[group];
-    device.cache().count_use(device.catalog(), choice.problem(), choice.match(), 1,
-                             list.groups()[group].count);
+    device.count_use(choice.problem(), choice.match(), 1, list.groups()[group].count);
     reports[group].set_match(enum_to_wire<v1::Match>(choice.match()));
     reports[group].set_config(choice.config());
     reports[group].set_note(valid_utf8(choice.note()));

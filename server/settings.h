@@ -1,8 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "server/http/endpoint.h"
 
 namespace gemmd::server {
 
@@ -14,6 +17,9 @@ struct Settings {
   double idle_exit_s = 0;            // 0 is never.
   double worker_idle_exit_s = 60;
   double hang_timeout_s = 30;
+  std::optional<http::Endpoint> http;
+  std::vector<std::filesystem::path> imports;
+  bool json_log = false;
 
   std::filesystem::path code_cache() const { return cache_file.native() + ".kernels"; }
 };

@@ -16,34 +16,64 @@ class ListTuner {
             const std::function<void(const TuneEvent&)>& send)
       : device_(device), request_(request), purpose_(purpose), send_(send) {}
 
-  void run() {
-    std::vector<size_t> indices;
-    std::vector<Problem> waiting;
+  void run(const std::vector<Device*>& twins) {
     for (size_t index = 0; index < request_.problems.size(); ++index) {
       answer(index, [&] {
         const Problem problem = checked(request_.problems[index]);
         std::optional<Result> known = purpose_ == Purpose::kTune ? cached(problem) : std::nullopt;
         if (!known) {
-          indices.push_back(index);
-          waiting.push_back(problem);
+          indices_.push_back(index);
+          waiting_.push_back(problem);
         }
         return known;
       });
     }
-    for (size_t at = 0; at < waiting.size(); ++at) {
-      const Watch watch = [&](const Progress& now) {
-        send_({indices[at], now.stage, now.steps_done, now.steps_total});
-      };
-      watch({});
-      const auto ahead = std::span(waiting).subspan(at + 1);
-      answer(indices[at], [&] {
-        return std::optional(
-            work_on(waiting[at], ahead.first(std::min(ahead.size(), kLookAhead)), watch));
-      });
+    // Times that are to be compared come from one device.
+    const size_t helpers = purpose_ == Purpose::kTune && !waiting_.empty()
+                               ? std::min(twins.size(), waiting_.size() - 1)
+                               : 0;
+    {
+      std::vector<std::jthread> threads;
+      for (Device* twin : std::span(twins).first(helpers)) {
+        threads.emplace_back([this, twin] { take_turns(*twin); });
+      }
+      take_turns(device_);
+    }
+    if (failure_) {
+      std::rethrow_exception(failure_);
     }
   }
 
  private:
+  // Each device takes the next problem when it is free, so that a slow one holds up no other.
+  void take_turns(Device& device) {
+    try {
+      for (size_t at = next_++; at < waiting_.size(); at = next_++) {
+        const Watch watch = [&](const Progress& now) {
+          send({indices_[at], now.stage, now.steps_done, now.steps_total});
+        };
+        watch({});
+        const auto ahead = std::span(waiting_).subspan(at + 1);
+        answer(indices_[at], [&] {
+          return std::optional(work_on(device, waiting_[at],
+                                       ahead.first(std::min(ahead.size(), kLookAhead)), watch));
+        });
+      }
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      failure_ = failure_ ? failure_ : std::current_exception();
+    }
+  }
+
+  // Once the call has failed on one device, this stops the others.
+  void send(const TuneEvent& event) {
+    const std::lock_guard lock(mutex_);
+    if (failure_) {
+      fail(ErrorCode::kCancelled, "cancelled");
+    }
+    send_(event);
+  }
+
   // Sends the result, if there is one yet, or the error.
   template <class Find>
   void answer(size_t index, const Find& find) {
@@ -65,7 +95,7 @@ class ListTuner {
       }
     }
     if (event.result || event.error) {
-      send_(event);
+      send(event);
     }
   }
 
@@ -76,7 +106,8 @@ class ListTuner {
     return device_.cache().already_tuned(device_.catalog(), problem, request_.options);
   }
 
-  Result work_on(const Problem& problem, std::span<const Problem> ahead, const Watch& watch) {
+  Result work_on(Device& device, const Problem& problem, std::span<const Problem> ahead,
+                 const Watch& watch) {
     TuneOrder order = {request_.options, request_.force, {ahead.begin(), ahead.end()}};
     if (request_.total_budget_s > 0) {
       const double left_s = request_.total_budget_s - seconds_since(start_);
@@ -92,12 +123,12 @@ class ListTuner {
     }
     std::optional<Result> tuned = cached(problem);
     if (!tuned) {
-      tuned = device_.tune(problem, order, watch);
+      tuned = device.tune(problem, order, watch);
     }
     if (purpose_ == Purpose::kTune || tuned->match != Match::kExact) {
       return *tuned;
     }
-    Result timed = device_.retime(problem, tuned->tuning.winner.config, watch);
+    Result timed = device.retime(problem, tuned->tuning.winner.config, watch);
     timed.cached = tuned->cached;
     timed.pinned = tuned->pinned;
     return timed;
@@ -108,18 +139,24 @@ class ListTuner {
   const Purpose purpose_;
   const std::function<void(const TuneEvent&)>& send_;
   const Clock::time_point start_ = Clock::now();
+
+  std::vector<Problem> waiting_;
+  std::vector<size_t> indices_;  // Of each in the request.
+  std::atomic<size_t> next_ = 0;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace
 
-void tune_list(Device& device, const TuneRequest& request, Purpose purpose,
-               const std::function<void(const TuneEvent&)>& send) {
+void tune_list(Device& device, const std::vector<Device*>& twins, const TuneRequest& request,
+               Purpose purpose, const std::function<void(const TuneEvent&)>& send) {
   device.check_options(request.options);
   if (std::isnan(request.total_budget_s) || request.total_budget_s < 0) {
     reject("total_budget_s is {}, but it must be positive, or 0 for no limit",
            request.total_budget_s);
   }
-  ListTuner(device, request, purpose, send).run();
+  ListTuner(device, request, purpose, send).run(twins);
 }
 
 }  // namespace gemmd::server

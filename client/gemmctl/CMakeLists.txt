@@ -13,6 +13,7 @@ target_link_libraries(gemmctl_output PUBLIC gemmd_readers gemmd_client PRIVATE g
 add_executable(gemmctl
   cache_commands.cc
   command_line.cc
+  dashboard_command.cc
   main.cc
   query_commands.cc
   selection.cc
@@ -20,5 +21,5 @@ add_executable(gemmctl
   transfer_commands.cc
   tune_commands.cc)
 target_compile_definitions(gemmctl PRIVATE GEMMCTL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gemmctl PRIVATE gemmctl_output CLI11::CLI11)
+target_link_libraries(gemmctl PRIVATE gemmctl_output gemmd_proto CLI11::CLI11)
 install(TARGETS gemmctl)

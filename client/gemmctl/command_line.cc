@@ -343,6 +343,9 @@ void add_commands(CLI::App& app, Request& request) {
       .inputs();
   CommandFlags(app, request, "status", "Show the devices, libraries, queue and cache",
                status_command);
+  CommandFlags(app, request, "dashboard", "Print the dashboard's address, and open it in a browser",
+               dashboard_command)
+      .flag("--no-open", request.no_open, "Only print the address");
   CLI::App& cache = *app.add_subcommand("cache", "list, export, import, prune, check, pin, unpin");
   add_cache_commands(cache, request);
   CommandFlags::add_common(app, request);
@@ -370,7 +373,7 @@ std::optional<Request> parse_command_line(int argc, const char* const* argv) {
   if (request.command == nullptr) {
     reject("name a command: {}; --help shows the usage",
            app.got_subcommand("cache") ? "cache list, export, import, prune, check, pin or unpin"
-                                       : "tune, shapes, query, bench, status or cache");
+                                       : "tune, shapes, query, bench, status, dashboard or cache");
   }
   if (request.json && request.csv) {
     reject("give --json or --csv, not both");

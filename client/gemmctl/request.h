@@ -38,6 +38,7 @@ struct Request {
   CachePage page = {};
   bool all = false;
   bool dry_run = false;
+  bool no_open = false;
 };
 
 }  // namespace gemmd

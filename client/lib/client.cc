@@ -9,6 +9,9 @@ void follow_tuning(client::Link& link, std::string_view method, const TuneReques
                    const Client::OnTuneEvent& on_event) {
   auto wire = link.request<v1::TuneRequest>();
   to_wire(request, wire);
+  for (const std::string& uuid : link.other_devices()) {
+    wire.add_other_devices(uuid);
+  }
   link.channel().stream<v1::TuneEvent>(method, wire, [&](const v1::TuneEvent& event) {
     if (on_event) {
       on_event(from_wire(event));
@@ -27,6 +30,10 @@ DeviceInfo Client::device() { return parts_->link->describe_device(); }
 
 DaemonStatus Client::status() {
   return from_wire(parts_->channel.call<v1::DaemonStatus>("Status", v1::Empty()));
+}
+
+std::string Client::dashboard_url() {
+  return parts_->channel.call<v1::Dashboard>("OpenDashboard", v1::Empty()).url();
 }
 
 void Client::tune(const TuneRequest& request, const OnTuneEvent& on_event) {

@@ -37,6 +37,10 @@ std::string Link::resolve_device() {
   return given_;
 }
 
+std::vector<std::string> Link::other_devices() {
+  return given_.empty() && !device_name().empty() ? visible_devices() : std::vector<std::string>();
+}
+
 DeviceInfo Link::describe_device() {
   return from_wire(channel_.call<v1::DeviceInfo>("GetDevice", request<v1::GetDeviceRequest>()));
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "client/lib/channel.h"
 #include "kernels/launcher.h"
@@ -18,6 +19,9 @@ class Link {
 
   // The device's name in requests: a UUID, or empty for the daemon's first.
   std::string device_name();
+
+  // The devices that may share a list's tuning, where the daemon is not free to choose them.
+  std::vector<std::string> other_devices();
 
   DeviceInfo describe_device();
 

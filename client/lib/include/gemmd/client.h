@@ -69,6 +69,9 @@ class Client {
   DeviceInfo device();
   DaemonStatus status();
 
+  // A daemon that serves no HTTP yet starts to, on a free loopback port.
+  std::string dashboard_url();
+
   // Tunes what is not cached. Events come on the calling thread, at least two a second.
   void tune(const TuneRequest& request, const OnTuneEvent& on_event);
   Result tune(const Problem& problem, const TuneOptions& options = {});

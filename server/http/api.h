@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "server/daemon.h"
+#include "server/http/parameters.h"
+#include "server/http/snapshot.h"
+
+namespace gemmd::server::http {
+
+struct Reply {
+  std::string type;
+  std::string body;
+  int status = 200;
+};
+
+// Answers /api/`route` as docs/dashboard.md describes. Throws an Error.
+Reply api_reply(std::string_view route, const Parameters& parameters, Daemon& daemon,
+                Snapshots& snapshots);
+
+Reply error_reply(int status, std::string_view message);
+
+}  // namespace gemmd::server::http

@@ -1,0 +1,118 @@
+// Whether the cache is doing its job, and what the devices are doing now.
+
+import { get, viewAddress } from "./api.js";
+import { hitRateChart } from "./charts.js";
+import { html, region } from "./dom.js";
+import * as format from "./format.js";
+import {
+  STATES, badge, card, facts, figures, gainTone, legend, meter, nothingTuned, select, seriesTone,
+} from "./parts.js";
+
+const WINDOWS = [["300", "5 minutes"], ["3600", "1 hour"], ["21600", "6 hours"], ["86400", "1 day"]];
+
+const sum = (list, figure) => list.reduce((total, item) => total + figure(item), 0);
+
+function headline({ status: { devices, cache }, summary }) {
+  const hits = sum(devices, (device) => device.hits);
+  const uses = hits + sum(devices, (device) => device.misses);
+  const compared = sum(summary, (device) => device.compared_rows);
+  const logs = sum(summary, (device) => device.compared_rows * Math.log(device.mean_gain ?? 1));
+  const gain = compared && Math.exp(logs / compared);
+  return [
+    cache.failure && html("p.banner", {}, `Results are kept only in memory: ${cache.failure}`),
+    figures(
+      ["Hit rate", format.share(hits, uses),
+        uses ? `of ${format.counted(uses, "use")} since the start` : "no traffic yet"],
+      ["Time saved", format.time(cache.saved_us),
+        `over ${format.counted(cache.launches, "tuned launch", "tuned launches")}`],
+      ["Mean gain", format.gain(gain), "over the vendor's default", gainTone(gain)],
+      ["Tuned problems", format.count(cache.rows), cache.misses
+        ? html("a", { href: viewAddress("attention") }, `${format.count(cache.misses)} more missed`)
+        : "no misses recorded"]),
+  ];
+}
+
+function tuningNow({ label, stage, steps_done, steps_total }) {
+  const steps = steps_total ? `, ${steps_done} of ${steps_total}` : "";
+  return [
+    html("p", {}, format.label(label), html("span.muted", {}, ` · ${stage}${steps}`)),
+    meter([steps_total ? steps_done / steps_total : 0, seriesTone(0)]),
+  ];
+}
+
+function deviceItem(device) {
+  const { worker_pid: pid, worker_faults: faults } = device;
+  const resting = pid ? badge("ready", "good") : badge("idle", "plain");
+  return html("div.item", {},
+    html("div.bar", {},
+      html("h3", {}, `${device.name} · ${device.model}`),
+      device.tuning_now ? badge("tuning", "active") : resting),
+    device.tuning_now && tuningNow(device.tuning_now),
+    facts(
+      ["Hardware", `${device.arch}, ${format.counted(device.compute_units, "compute unit")}, ` +
+        format.bytes(device.memory_bytes)],
+      ["Worker", [
+        pid ? `process ${pid}` : "starts when needed",
+        `; ${format.counted(device.worker_starts, "start")}, `,
+        html(faults ? "span.bad" : "span", {}, format.counted(faults, "fault"))]],
+      ["Tunings", `${format.count(device.tunings)} done, ${format.count(device.queued)} awaited, ` +
+        `${format.count(device.background)} in the background`],
+      ["Kernels", device.families.join(", ")],
+      ...Object.entries(device.libraries)));
+}
+
+function winnersItem(device) {
+  const kernels = Object.entries(device.kernels);
+  const gains = `; mean gain ${format.gain(device.mean_gain)}, best ${format.gain(device.best_gain)}`;
+  const href = viewAddress("performance", { device: device.id });
+  return html("div.item", {},
+    html("h3", {}, html("a", { href, "data-key": href }, device.model)),
+    html("p.muted", {}, format.counted(device.rows, "problem"), device.mean_gain && gains),
+    meter(...kernels.map(([, rows], index) => [rows / device.rows, seriesTone(index)])),
+    legend(kernels.map(([name, rows]) => `${name} ${format.count(rows)}`)));
+}
+
+function daemonFacts({ status, states, uptime }) {
+  const marked = Object.entries(states).filter(([, rows]) => rows).map(([state, rows]) =>
+    html(`a.badge.${STATES[state][0]}`,
+      { href: viewAddress("cache", { state }), title: STATES[state][1], "data-key": state },
+      `${format.count(rows)} ${state}`));
+  return facts(
+    ["Release", `${status.version}, up for ${uptime}`],
+    ["Address", status.address],
+    ["Clients", `${format.count(status.clients)} attached`],
+    ["Cache", `${status.cache.path} (${format.bytes(status.cache.size_bytes)})`],
+    ["Rows", marked.length && marked],
+    ...status.missing_backends.map((reason) => ["Not in use", reason]));
+}
+
+export function overview(place) {
+  const [top, history, devices, winners, daemon] = Array.from({ length: 5 }, region);
+  const period = () => place.query.window ?? WINDOWS[0][0];
+  return {
+    title: "Overview",
+    content: [
+      html("h1", {}, "Overview"),
+      top,
+      card("Hit rate", "Look-ups and launches that had a config tuned for exactly that problem",
+        select("Period", WINDOWS, period(), (window) => place.change({ window })), history),
+      html("div.pair", {},
+        card("Devices", "Each has a worker process, which exits when idle", null, devices),
+        html("div.stack", {},
+          card("Winners", "Which kernel family is fastest, by device model", null, winners),
+          card("Daemon", null, null, daemon))),
+    ],
+    async load() {
+      const [{ uptime_s, ...status }, summary, uses] = await Promise.all(
+        [get("status"), get("summary"), get("history", { window_s: period() })]);
+      return () => {
+        top.show({ status, summary: summary.devices }, headline);
+        history.show(uses, hitRateChart);
+        devices.show(status.devices, (list) => list.map(deviceItem));
+        winners.show(summary.devices, (all) => (all.length ? all.map(winnersItem) : nothingTuned()));
+        daemon.show({ status, states: summary.states, uptime: format.duration(uptime_s) },
+          daemonFacts);
+      };
+    },
+  };
+}

@@ -1,0 +1,103 @@
+// One row of the cache, with all its candidates.
+
+import { get } from "./api.js";
+import { gainChart } from "./charts.js";
+import { html, region } from "./dom.js";
+import * as format from "./format.js";
+import {
+  badge, card, facts, figures, gainTone, meter, seriesTone, stateBadges, table,
+} from "./parts.js";
+
+const VERDICT_TONES = { timed: "plain", refused: "warn", skipped: "plain" };
+
+const configText = ({ kernel, config }) => `${kernel} ${format.settings(config)}`.trim();
+
+function headline({ row, result }) {
+  return [
+    html("div.bar", {},
+      html("div", {}, html("h1", {}, format.label(row.label)), html("p.muted", {}, row.model)),
+      html("div", {}, stateBadges(row.states))),
+    result.note && html("p.banner", {}, result.note),
+    figures(
+      ["Time", format.time(row.time_us),
+        result.spread_us ? `± ${format.time(result.spread_us)}` : "for one launch"],
+      ["Vendor's default", format.time(row.vendor_time_us),
+        row.vendor_time_us ? "timed in the same race" : "none was timed"],
+      ["Gain", format.gain(row.gain), `by ${row.kernel}`, gainTone(row.gain)],
+      ["Speed", format.speed(row.flops_per_s), "useful arithmetic"]),
+  ];
+}
+
+function details({ row, result }) {
+  const { problem, constant_b: constantB } = result;
+  const options = ["accumulate", "pre_activation", "amax", "fast_math"];
+  const unlessNone = (value) => value !== "none" && value;
+  return facts(
+    ["Winner", html("code", {}, row.config)],
+    ["With a constant B", constantB &&
+      [html("code", {}, configText(constantB)), `, ${format.time(constantB.time_us)}`]],
+    ["Sizes", `M ${problem.m}, N ${problem.n}, K ${problem.k}, batch ${problem.batch}`],
+    ["Layout", problem.layout],
+    ["Types", `A ${problem.a_dtype}, B ${problem.b_dtype}, output ${problem.out_dtype}`],
+    ["Alignment", `A ${problem.a_alignment}, B ${problem.b_alignment}, ` +
+      `output ${problem.out_alignment} bytes`],
+    ["Scale", unlessNone(problem.scale)],
+    ["Epilogue", unlessNone(problem.epilogue)],
+    ["Activation", unlessNone(problem.activation)],
+    ["Options", options.filter((option) => problem[option]).join(", ")],
+    ["Tuned", format.ago(row.tuned_at_s)],
+    ["Last used", format.ago(row.used_at_s)],
+    ["Uses", `${format.counted(result.hits, "look-up")}, ` +
+      format.counted(result.launches, "launch", "launches")],
+    ["Fingerprint", html("code", {}, result.fingerprint)]);
+}
+
+function candidateTable(result) {
+  const timeOf = (candidate) => candidate.time_us ?? Number.MAX_VALUE;
+  const candidates = (result.candidates ?? []).toSorted((a, b) => timeOf(a) - timeOf(b));
+  if (!candidates.length) return html("p.muted", {}, "None were recorded.");
+  const isWinner = (candidate) =>
+    candidate.verdict === "timed" && configText(candidate) === configText(result);
+  const verdict = (candidate) => (isWinner(candidate)
+    ? badge("winner", "good")
+    : badge(candidate.verdict, VERDICT_TONES[candidate.verdict] ?? "bad"));
+  const speed = (candidate) => candidate.time_us &&
+    meter([candidates[0].time_us / candidate.time_us, isWinner(candidate) ? "good" : seriesTone(0)]);
+  const config = (candidate) => [
+    html("code", {}, format.settings(candidate.config) || "default"),
+    candidate.reason && html("p.muted", {}, candidate.reason),
+  ];
+  return table("Candidates", [
+    { name: "Verdict", cell: verdict },
+    { name: "Kernel", cell: (candidate) => candidate.kernel },
+    { name: "Time", kind: "number", cell: (candidate) => format.time(candidate.time_us) },
+    { name: "Speed", cell: speed },
+    { name: "Config", kind: "wraps", cell: config },
+  ], candidates);
+}
+
+export function problem(place) {
+  const [top, about, gains, candidates] = Array.from({ length: 4 }, region);
+  const rest = html("div.stack", { hidden: true },
+    html("div.pair", {},
+      card("Details", null, null, about),
+      card("Gain by token count", "The same weight shape", null, gains)),
+    card("Candidates", "Every config that the search tried, fastest first", null, candidates));
+  return {
+    title: "Problem",
+    tab: "cache",
+    content: [top, rest],
+    async load() {
+      const { device, problem } = place.query;
+      const found = await get("problem", { device, problem });
+      const { rows } = await get("rows", { device, weight: found.weight, sort: "tokens", limit: 300 });
+      return () => {
+        rest.hidden = false;
+        top.show(found, headline);
+        about.show(found, details);
+        gains.show(rows, (_, width) => gainChart(rows, width, found.row.id));
+        candidates.show(found.result, candidateTable);
+      };
+    },
+  };
+}

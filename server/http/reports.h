@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kernels/json.h"
+#include "server/daemon.h"
+#include "server/http/parameters.h"
+#include "server/http/snapshot.h"
+
+// The bodies of the API's routes. Each throws an Error for a bad parameter.
+
+namespace gemmd::server::http {
+
+// What a route has to work with.
+struct Inquiry {
+  const Parameters& parameters;
+  Daemon& daemon;
+  Snapshots& snapshots;
+
+  std::shared_ptr<const Snapshot> snapshot() const { return snapshots.current(0.1); }
+};
+
+Json status_report(const Inquiry& inquiry);
+Json history_report(const Inquiry& inquiry);
+Json misses_report(const Inquiry& inquiry);
+
+Json summary_report(const Inquiry& inquiry);
+Json rows_report(const Inquiry& inquiry);
+Json problem_report(const Inquiry& inquiry);
+Json weights_report(const Inquiry& inquiry);
+Json roofline_report(const Inquiry& inquiry);
+
+std::string rows_csv(const Inquiry& inquiry);
+
+}  // namespace gemmd::server::http
