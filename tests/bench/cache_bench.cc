@@ -8,8 +8,10 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <chrono>
 #include <random>
+#include <unordered_set>
 
 #include "gemmd/error.h"
 #include "kernels/devices.h"
@@ -63,11 +65,20 @@ void fill(Cache& cache, const Catalog& catalog, int64_t rows) {
   cache.merge(import);
 }
 
+// The cache remembers a row until its next flush, which would favour the one with few. So no key
+// comes twice in a round, and every look-up goes to the file.
 double look_up_us(Cache& cache, const Catalog& catalog, int64_t rows, Match match,
                   std::mt19937_64& random) {
-  return 1e6 / kLookUpsPerRound * seconds_of([&] {
-           for (int i = 0; i < kLookUpsPerRound; ++i) {
-             const Problem problem = problem_at(static_cast<int64_t>(random() % rows), match);
+  std::unordered_set<int64_t> chosen;
+  while (std::ssize(chosen) < std::min<int64_t>(kLookUpsPerRound, rows)) {
+    chosen.insert(static_cast<int64_t>(random() % rows));
+  }
+  std::vector<int64_t> order(chosen.begin(), chosen.end());
+  std::ranges::shuffle(order, random);
+  cache.flush();
+  return 1e6 / order.size() * seconds_of([&] {
+           for (const int64_t row : order) {
+             const Problem problem = problem_at(row, match);
              if (cache.look_up(catalog, problem).result.match != match) {
                throw Error(ErrorCode::kInternal, "a wrong match for " + to_string(problem));
              }

@@ -129,6 +129,30 @@ void CacheFile::reopen_if_needed() {
   if (needs_reopening()) {
     open(wait_ms());
   }
+  forget_entries();
+}
+
+void CacheFile::forget_entries() {
+  const std::lock_guard lock(reader_mutex_);
+  remembered_.clear();
+}
+
+std::optional<Entry> CacheFile::find(const EntryKey& key, Detail detail) {
+  constexpr size_t kMostRemembered = 1024;
+  if (detail == Detail::kBrief) {
+    const std::lock_guard lock(reader_mutex_);
+    if (const auto found = remembered_.find(key); found != remembered_.end()) {
+      return found->second;
+    }
+  }
+  std::optional<Entry> entry;
+  read([&](EntryStore& store) {
+    entry = store.find(key, detail);
+    if (entry && detail == Detail::kBrief && remembered_.size() < kMostRemembered) {
+      remembered_.emplace(key, *entry);
+    }
+  });
+  return entry;
 }
 
 bool CacheFile::read(const Work& work) {
@@ -156,6 +180,7 @@ bool CacheFile::write(const Work& work) {
   try {
     writer_->database().wait_for_locks(wait_ms());
     transact(*writer_, work);
+    forget_entries();
   } catch (const DatabaseError& error) {
     const std::lock_guard lock(state_mutex_);
     write_failure_ = describe(error);
@@ -176,7 +201,12 @@ void CacheFile::run_apart(bool writes, const Work& work) {
   lock.unlock();
   try {
     EntryStore store(path_, access, wait_ms);
-    writes ? transact(store, work) : work(store);
+    if (writes) {
+      transact(store, work);
+      forget_entries();
+    } else {
+      work(store);
+    }
   } catch (const DatabaseError& error) {
     lock.lock();
     throw DatabaseError(describe(error));

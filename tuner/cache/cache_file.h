@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -31,6 +32,10 @@ class CacheFile {
   bool read(const Work& work);
   bool write(const Work& work);
 
+  // EntryStore::find(), or nothing if the file cannot be read. Brief entries are remembered until
+  // the next write or reopen_if_needed(), so only then is another process's change sure to show.
+  std::optional<Entry> find(const EntryKey& key, Detail detail);
+
   // For long work, on a connection of its own. Throws DatabaseError that names the file.
   void scan(const Work& work);
   void rewrite(const Work& work);
@@ -42,6 +47,7 @@ class CacheFile {
   Stamp stamp() const;
   bool needs_reopening() const;
   void open(int wait_ms);
+  void forget_entries();
   int wait_ms() const;
   std::string describe(const DatabaseError& error);
   void run_apart(bool writes, const Work& work);
@@ -51,6 +57,7 @@ class CacheFile {
 
   std::mutex reader_mutex_;
   std::unique_ptr<EntryStore> reader_;
+  std::map<EntryKey, Entry> remembered_;
 
   mutable std::mutex state_mutex_;
   Access access_ = Access::kWrite;

@@ -42,7 +42,7 @@ Entry Ledger::find_stored(const EntryKey& key, Detail detail) {
     entry = overlay_->find(key, detail);
   }
   if (!entry) {
-    file_.read([&](EntryStore& store) { entry = store.find(key, detail); });
+    entry = file_.find(key, detail);
   }
   return entry ? std::move(*entry) : Entry{key};
 }
