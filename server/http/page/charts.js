@@ -72,6 +72,7 @@ function roofsOf(points, device) {
   const peaks = [["FP32", "f32"], ["16-bit", "f16"], ["FP8", "fp8"]]
     .map(([name, type]) => [`${name} peak`, device?.[`${type}_flops_per_s`]])
     .filter(([, peak]) => peak);
+  if (new Set(peaks.map(([, peak]) => peak)).size === 1) peaks.splice(0, 3, ["peak", peaks[0][1]]);
   const best = (figure) => Math.max(...points.map(figure));
   const nominal = device?.memory_bytes_per_s;
   return {
@@ -97,8 +98,8 @@ export function rooflineChart({ points, device }, width) {
     peaks.map(([name, peak]) => [
       polyline("guide", [x(Math.max(least, peak / bandwidth)), edge.right]
         .map((at) => [at, y(peak / unit)])),
-      svg("text", { x: x(Math.max(least * 30, peak / bandwidth)) - 10, y: y(peak / unit),
-        "text-anchor": "end" }, `${name} ${format.digits(peak / unit)}`),
+      svg("text", { x: edge.right - 4, y: y(peak / unit) - 6, "text-anchor": "end" },
+        `${name} ${format.digits(peak / unit)}`),
     ]),
     svg("text", { x: edge.right - 4, y: edge.bottom - 8, "text-anchor": "end" },
       `slope: ${format.digits(bandwidth / 1e9)} GB/s, ${source}`),

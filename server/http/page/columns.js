@@ -17,5 +17,5 @@ export const COLUMNS = {
   speed: figure("Speed", "speed", (row) => format.speed(row.flops_per_s)),
   launches: figure("Launches", "launches", (row) => format.count(row.launches)),
   tuned: figure("Tuned", "tuned_at", (row) => format.ago(row.tuned_at_s)),
-  state: { name: "State", cell: (row) => stateBadges(row.states) },
+  state: { name: "State", kind: "badges", cell: (row) => stateBadges(row.states) },
 };

@@ -98,9 +98,8 @@ export function overview(place) {
         select("Period", WINDOWS, period(), (window) => place.change({ window })), history),
       html("div.pair", {},
         card("Devices", "Each has a worker process, which exits when idle", null, devices),
-        html("div.stack", {},
-          card("Winners", "Which kernel family is fastest, by device model", null, winners),
-          card("Daemon", null, null, daemon))),
+        card("Daemon", null, null, daemon)),
+      card("Winners", "Which kernel family is fastest, by device model", null, winners),
     ],
     async load() {
       const [{ uptime_s, ...status }, summary, uses] = await Promise.all(

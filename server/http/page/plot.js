@@ -15,22 +15,27 @@ export function linearScale(low, high, title, text) {
   return { ticks, title, text, share: (value) => (value / step - first) / steps };
 }
 
-// It spans the values with a little room, and has a tick at each power of `base` within.
+// It spans the values with a little room, and has its ticks at round numbers.
 export function logScale(values, base, title) {
   const log = (value) => Math.log(value) / Math.log(base);
-  let low = log(Math.min(...values) / 1.4);
-  let high = log(Math.max(...values) * 1.4);
-  if (Math.floor(high) <= Math.ceil(low)) [low, high] = [Math.floor(low), Math.ceil(high)];
+  const low = log(Math.min(...values) / 1.5);
+  const high = log(Math.max(...values) * 1.5);
+  const factors = base === 10 && high - low < 2.5 ? [1, 2, 5] : [1];
   const ticks = [];
-  for (let power = Math.ceil(low); power <= high; ++power) ticks.push(base ** power);
+  for (let power = Math.floor(low); power <= high; ++power) {
+    ticks.push(...factors.map((factor) => factor * base ** power)
+      .filter((tick) => log(tick) >= low && log(tick) <= high));
+  }
   return { ticks, title, text: format.brief, share: (value) => (log(value) - low) / (high - low) };
 }
 
 // `draw` gets functions from values to pixels, and returns the marks.
-export function plot({ name, width, height, across, up }, draw) {
+export function plot({ name, width: room, height: tall, across, up }, draw) {
+  const width = Math.max(room, 200);
+  const height = across.title ? tall : tall - 16;
   const { left, top } = MARGIN;
   const right = width - MARGIN.right;
-  const bottom = height - MARGIN.bottom;
+  const bottom = tall - MARGIN.bottom;
   const x = (value) => left + across.share(value) * (right - left);
   const y = (value) => bottom - up.share(value) * (bottom - top);
   const stride = Math.ceil(across.ticks.length / Math.max(2, (right - left) / 44));
