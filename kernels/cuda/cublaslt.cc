@@ -1,6 +1,9 @@
 // cuBLASLt's algorithms as a family, alone or after our repacks, and the step that runs them.
 
+#include <array>
 #include <limits>
+#include <map>
+#include <mutex>
 
 #include "kernels/cuda/cublaslt_call.h"
 #include "kernels/cuda/families.h"
@@ -132,8 +135,8 @@ class LtFamily : public Family {
   // Unverified, it is offered only where it is known to round once and to be quick.
   std::optional<Candidate> guess(const Problem& problem) const override {
     const Problem& p = problem;
-    const bool plain =
-        !p.accumulate && !p.has_bias_grad() && p.a_dtype != DType::kF32 && is_aligned(p);
+    const bool plain = !p.accumulate && !p.has_bias_grad() && p.a_dtype != DType::kF32 &&
+                       p.scale != Scale::kRow && is_aligned(p);
     if (!plain || lt_refusal(device_, p, lower_for_lt(p, false)) != nullptr) {
       return std::nullopt;
     }
@@ -228,23 +231,46 @@ class LtStep : public LoadedStep {
         return "cuBLASLt needs row scales for both operands, dense and aligned to 16 bytes";
       }
     }
-    LtCall call(context_, gemm);
-    return choose(call, p) ? std::nullopt : std::optional("cuBLASLt has no algorithm for the call");
+    return choice_for(gemm) ? std::nullopt
+                            : std::optional("cuBLASLt has no algorithm for the call");
   }
 
   void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
-    LtCall call(context_, gemm);
-    const auto algorithm = choose(call, gemm.problem);
+    const auto algorithm = choice_for(gemm);
     if (!algorithm) {
       fail(ErrorCode::kUnsupported, "cuBLASLt has no algorithm for the call");
     }
-    call.run(*algorithm, {workspace, workspace_bytes_}, stream);
+    LtCall(context_, gemm).run(*algorithm, {workspace, workspace_bytes_}, stream);
   }
 
  private:
+  using Choice = std::optional<cublasLtMatmulAlgo_t>;
+
+  // All that the library's choice depends on, beyond what the plan fixes.
+  using ChoiceKey = std::array<int64_t, 11>;
+
+  // Asking the library costs more than a launch, so its answers are kept.
+  Choice choice_for(const Gemm& gemm) const {
+    constexpr size_t kMostChoices = 1024;
+    const Problem& p = gemm.problem;
+    const ChoiceKey key = {
+        p.tokens(),          p.a_alignment,         p.b_alignment,         p.out_alignment,
+        gemm.a.pitch,        gemm.b.pitch,          gemm.out.pitch,        gemm.a.batch_stride,
+        gemm.b.batch_stride, gemm.out.batch_stride, gemm.bias.batch_stride};
+    const std::lock_guard lock(mutex_);
+    if (const auto found = choices_.find(key); found != choices_.end()) {
+      return found->second;
+    }
+    if (choices_.size() == kMostChoices) {
+      choices_.clear();
+    }
+    return choices_[key] = choose(gemm);
+  }
+
   // The library's check of an algorithm does not see alignment, so only aligned calls keep theirs.
-  std::optional<cublasLtMatmulAlgo_t> choose(LtCall& call, const Problem& p) const {
-    if (algorithm_.chosen && is_aligned(p)) {
+  Choice choose(const Gemm& gemm) const {
+    LtCall call(context_, gemm);
+    if (algorithm_.chosen && is_aligned(gemm.problem)) {
       const auto kept = call.restore(algorithm_);
       if (kept && kept->workspaceSize <= workspace_bytes_) {
         return kept->algo;
@@ -257,6 +283,8 @@ class LtStep : public LoadedStep {
   const Context& context_;
   size_t workspace_bytes_;
   LtConfig algorithm_;
+  mutable std::mutex mutex_;
+  mutable std::map<ChoiceKey, Choice> choices_;
 };
 
 }  // namespace

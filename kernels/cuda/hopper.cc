@@ -132,7 +132,8 @@ class HopperFamily : public Family {
 
   std::optional<Candidate> guess(const Problem& problem) const override {
     const std::vector<RankedHopper> ranked = rank_hopper_configs(device_, problem);
-    return ranked.empty() ? std::nullopt : std::optional(to_candidate(ranked.front()));
+    const auto safe = std::ranges::find(ranked, false, &RankedHopper::may_spill);
+    return safe == ranked.end() ? std::nullopt : std::optional(to_candidate(*safe));
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

@@ -133,6 +133,11 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   const bool few_registers =
       shape.sum_registers + spare_registers <= (config.consumers == 1 ? 136 : 56);
   shape.resident_blocks = few_registers && bytes_with(1) <= budget_bytes(device, 2) ? 2 : 1;
+  const int ample_registers = config.consumers == 1 ? 96 : 32;
+  shape.may_spill = shape.resident_blocks == 2
+                        ? shape.sum_registers + spare_registers > ample_registers
+                        : shape.sum_registers + spare_registers > 200 ||
+                              (shape.sum_registers > 160 && p.activation != Activation::kNone);
   shape.store_slots = device::kMaxStoreSlots;
   while (shape.store_slots > 1 &&
          bytes_with(shape.store_slots) > budget_bytes(device, shape.resident_blocks)) {

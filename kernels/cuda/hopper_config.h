@@ -42,6 +42,7 @@ struct HopperShape {
   int promoted_stages;  // After how many stages the sums are added in FP32; 0 for never.
   int max_k;            // As in TiledRule.
   int sum_registers;
+  bool may_spill;  // Whether so few registers are left that only compiling tells.
   int store_q;
   int store_slots;
   int shared_memory_bytes;

@@ -1,6 +1,7 @@
 #include "kernels/cuda/hopper_model.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "kernels/rounding.h"
@@ -8,54 +9,126 @@
 namespace gemmd::cuda {
 namespace {
 
+// The constants are a least-squares fit to 7,000 timings of 70 problems on an H100 SXM. They serve
+// to rank configs, and only roughly stand for what their names say.
+constexpr double kCyclesPerUs = 2990;
+constexpr double kPowerSag = 0.88;  // How much slower the tensor cores are when all are busy.
+constexpr double kStageCycles = 64;
+constexpr double kLoadLatencyCycles = 2830;
+constexpr double kIntakeBytesPerCycle = 50;  // Of one multiprocessor.
+constexpr double kL2BytesPerUs = 12.9e6;
+constexpr double kMemoryBytesPerUs = 3.58e6;
+constexpr double kLaunchUs = 2.9;
+constexpr double kOverlapUs = 0.69;  // Saved where the next kernel's blocks fit beside these.
+constexpr double kMulticastUs = 0.27;
+
+// Limits overlap, but not perfectly.
 double soft_max(double a, double b, double c) {
-  const auto power = [](double x) { return x * x * x * x; };
-  return std::sqrt(std::sqrt(power(a) + power(b) + power(c)));
+  const auto fourth = [](double x) { return x * x * x * x; };
+  return std::sqrt(std::sqrt(fourth(a) + fourth(b) + fourth(c)));
 }
+
+// A cluster lies within one group of multiprocessors, and the groups differ in size. These are the
+// multiprocessors, of 132, that clusters of each size were seen to fill.
+int usable_multiprocessors(const DeviceInfo& device, int cluster_blocks) {
+  constexpr std::array kFilled = {132, 132, 117, 120, 110, 102, 105, 120};
+  return std::max(1, device.compute_units * kFilled.at(cluster_blocks - 1) / kFilled.front());
+}
+
+class Estimate {
+ public:
+  Estimate(const DeviceInfo& device, const Lowering& lowering, const HopperConfig& config)
+      : problem_(lowering.problem),
+        planes_(lowering.planes),
+        config_(config),
+        shape_(shape_of(device, lowering, config)),
+        blocks_(ceil_div(problem_.m, int64_t{config.tile_m} * config.cluster_m) *
+                ceil_div(problem_.n, int64_t{config.tile_n} * config.cluster_n) * problem_.batch *
+                config.cluster_blocks()),
+        usable_(usable_multiprocessors(device, config.cluster_blocks())),
+        rounds_(std::ceil(blocks_ / usable_)),
+        together_(std::min<double>(rounds_, shape_.resident_blocks)),
+        busy_(blocks_ / rounds_ / device.compute_units),
+        k_blocks_(ceil_div(ceil_div(problem_.k, config.tile_k), config.split_k)) {}
+
+  double total_us() const {
+    const double main_loop_us = rounds_ * k_blocks_ * stage_cycles() / kCyclesPerUs;
+    return start_us() + soft_max(main_loop_us, l2_us(), memory_us()) +
+           rounds_ / together_ * finish_us();
+  }
+
+ private:
+  double start_us() const {
+    const bool overlaps = 2 * blocks_ <= usable_ * shape_.resident_blocks;
+    const bool multicasts = config_.cluster_m * config_.cluster_n > 1;
+    return kLaunchUs + 3e-6 * shape_.stage_bytes() + (multicasts ? kMulticastUs : 0) -
+           (overlaps ? kOverlapUs : 0);
+  }
+
+  // An instruction takes the longer of its arithmetic and its reads of shared memory. A lone
+  // warpgroup has no other to fill the gaps when it promotes or widens.
+  double tensor_cycles() const {
+    const double q = config_.tile_q();
+    const int instructions = config_.tile_p() / 64 * config_.tile_k * size_bytes(shape_.q_type) /
+                             32 * planes_ * (planes_ + 1) / 2;
+    const bool lone = config_.consumers * together_ == 1;
+    double cycles =
+        instructions * (std::max(q / 2, 16 + q / 4) + (problem_.has_bias_grad() ? 14 : 0));
+    if (shape_.promoted_stages > 0) {
+      cycles *= lone ? 1.24 : 1.14;
+    }
+    const double widening = config_.tile_p() * config_.tile_k * (lone ? 0.072 : 0.051);
+    return cycles * (1 + kPowerSag * busy_) + (config_.widen ? widening : 0);
+  }
+
+  double stage_cycles() const {
+    return kStageCycles + soft_max(tensor_cycles(), shape_.stage_bytes() / kIntakeBytesPerCycle,
+                                   kLoadLatencyCycles / ((config_.stages - 1) * together_));
+  }
+
+  double l2_us() const {
+    const int bytes =
+        shape_.p_stage_bytes / config_.cluster_q() + shape_.q_stage_bytes / config_.cluster_p();
+    return blocks_ * k_blocks_ * bytes / kL2BytesPerUs;
+  }
+
+  // B comes more slowly in short runs, when several clusters ask for it, and in a thin last round.
+  double memory_us() const {
+    const int bytes = size_bytes(problem_.b_dtype);
+    const double runs = 1 + 14.0 / (config_.tile_k * bytes);
+    const double rereads = problem_.m > int64_t{config_.tile_m} * config_.cluster_m ? 1.245 : 1;
+    const double tail = rounds_ > 1 ? 1 + 0.125 * (1 - blocks_ / usable_ / rounds_) : 1;
+    return static_cast<double>(problem_.n * problem_.k * problem_.batch) * planes_ * bytes * runs *
+           rereads * tail / kMemoryBytesPerUs;
+  }
+
+  double finish_us() const {
+    const int bytes = size_bytes(problem_.out_dtype);
+    const double narrow = config_.swap || shape_.store_q * bytes < 128 ? 2.14 : 1;
+    const double unaligned = problem_.out_alignment < kMaxAlignmentBytes ? 4.5 : 1;
+    const double store_cycles = 1180 + 0.06 * config_.tile_m * config_.tile_n * bytes * narrow *
+                                           unaligned / config_.consumers;
+    const double exchange_us = config_.split_k > 1 ? 0.42 + 38e-6 * shape_.exchange_bytes : 0;
+    return store_cycles / kCyclesPerUs + exchange_us;
+  }
+
+  const Problem& problem_;
+  int planes_;
+  const HopperConfig& config_;
+  HopperShape shape_;
+  double blocks_;
+  double usable_;
+  double rounds_;    // How many blocks the busiest multiprocessor runs,
+  double together_;  // and how many of them at once.
+  double busy_;
+  double k_blocks_;
+};
 
 }  // namespace
 
 double hopper_estimate_us(const DeviceInfo& device, const Lowering& lowering,
                           const HopperConfig& config) {
-  const Problem& p = lowering.problem;
-  const HopperShape shape = shape_of(device, lowering, config);
-  const int c = config.cluster_blocks();
-  const int64_t blocks = ceil_div(p.m, config.tile_m * config.cluster_m) *
-                         ceil_div(p.n, config.tile_n * config.cluster_n) * p.batch * c;
-  const int usable = c <= 2 ? device.compute_units
-                            : (c == 3   ? 117
-                               : c == 5 ? 110
-                               : c == 6 ? 102
-                                        : 120);
-  const double load = ceil_div(blocks, usable);
-  const double kb = ceil_div(ceil_div(p.k, config.tile_k), config.split_k);
-  const double q = config.tile_q();
-  const int together = std::min<double>(load, shape.resident_blocks);
-  const int products = lowering.planes * (lowering.planes + 1) / 2;
-  double tensor = config.tile_p() / 64.0 * config.tile_k * size_bytes(shape.q_type) / 32 *
-                  products * std::max(q / 2, 16 + q / 4);
-  if (config.widen)
-    tensor += config.tile_p() * config.tile_k / 40.0;
-  if (shape.promoted_stages || config.widen)
-    tensor *= config.consumers * together == 1 ? 1.6 : 1.1;
-  const double ingest = shape.stage_bytes() / 64.0;
-  const double latency = 1200.0 / (config.stages * together);
-  const double area = config.tile_m * config.tile_n;
-  const double epilogue = config.split_k == 1
-                              ? 300 + area / 32
-                              : 600 + area / 12 + (config.split_k > 1 ? 500 + area / 12 : 0);
-  const double sm_us =
-      load * (kb * (20 + soft_max(tensor, ingest, latency)) + epilogue / together) / 1700;
-  const double l2_us =
-      blocks * kb *
-      (shape.p_stage_bytes / config.cluster_q() + shape.q_stage_bytes / config.cluster_p()) / 14e6;
-  const double dram_us =
-      static_cast<double>(p.n) * p.k * p.batch * lowering.planes * size_bytes(p.b_dtype) / 3.1e6;
-  return lowering.estimate_us + 1.5 +
-         (c > 2   ? 0.3
-          : c > 1 ? 0.1
-                  : 0) +
-         soft_max(sm_us, l2_us, dram_us);
+  return lowering.estimate_us + Estimate(device, lowering, config).total_us();
 }
 
 }  // namespace gemmd::cuda

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <tuple>
 
 #include "kernels/cuda/hopper_model.h"
 #include "kernels/gpu/device/arguments.h"
@@ -23,9 +22,14 @@ constexpr std::array kWidths = {8,   16,  32,  48,  64,  80,  96,  112,
 constexpr std::array<std::pair<int, int>, 10> kClusters = {
     {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}}};
 
-constexpr int kShortlistKernels = 8;
-constexpr int kShortlistEach = 4;
-constexpr double kShortlistReach = 1.4;
+constexpr int kPrefetchBytes = 16 << 10;
+constexpr int kWarmStages = 8;
+
+// What is estimated to take this many times as long as the best is never the best.
+constexpr double kHopeless = 2.5;
+
+// In a longer launch it matters little how the kernel starts, and timing costs more.
+constexpr double kShortLaunchUs = 150;
 
 class Space {
  public:
@@ -83,8 +87,9 @@ class Space {
     for (const auto& [cluster_m, cluster_n] : kClusters) {
       config.cluster_m = cluster_m;
       config.cluster_n = cluster_n;
-      const int sharers_of_small = (config.tile_q() < 32 ? config.cluster_p() : 1);
-      if (cluster_m <= tiles_m(config) && cluster_n <= tiles_n(config) && sharers_of_small == 1) {
+      // Sharing a few rows saves less than the cluster costs.
+      const bool shares_little = config.tile_q() < 32 && config.cluster_p() > 1;
+      if (cluster_m <= tiles_m(config) && cluster_n <= tiles_n(config) && !shares_little) {
         add_orders(config);
       }
     }
@@ -124,10 +129,13 @@ class Space {
       }
       earlier = config.stages;
       config.prefetch = static_cast<int>(
-          ceil_div(16384, config.tile_n * config.tile_k * size_bytes(problem_.b_dtype)));
+          ceil_div(kPrefetchBytes, config.tile_n * config.tile_k * size_bytes(problem_.b_dtype)));
 
-      ranked_.push_back(
-          {config, hopper_estimate_us(device_, lowering_, config), !lowering_.repacks_b});
+      const double estimate_us = hopper_estimate_us(device_, lowering_, config);
+      ranked_.push_back({.config = config,
+                         .estimate_us = estimate_us,
+                         .reads_b_early = !lowering_.repacks_b && estimate_us < kShortLaunchUs,
+                         .may_spill = shape_of(device_, lowering_, config).may_spill});
     }
   }
 
@@ -142,17 +150,44 @@ class Space {
 
 // Compiling costs far more than timing, so the shortlist has a few configs each of a few kernels.
 void shortlist(std::vector<RankedHopper>& ranked) {
+  constexpr size_t kKernels = 10;
+  constexpr int kEach = 3;
+  const double best_us = ranked.front().estimate_us;
+  const bool is_short = best_us < kShortLaunchUs;
+  int left = is_short ? 24 : 12;
   std::map<std::array<int, 6>, int> taken;
   for (RankedHopper& entry : ranked) {
-    if (entry.estimate_us > kShortlistReach * ranked.front().estimate_us) {
+    if (left == 0 || entry.estimate_us > (is_short ? 1.3 : 1.1) * best_us) {
       return;
     }
     const HopperConfig& c = entry.config;
-    const std::array<int, 6> kernel = {c.swap, c.tile_m, c.tile_n, c.tile_k, c.consumers, c.widen};
-    if (taken.contains(kernel) || taken.size() < kShortlistKernels) {
-      entry.shortlisted = ++taken[kernel] <= kShortlistEach;
+    const std::array kernel = {c.swap, c.tile_m, c.tile_n, c.tile_k, c.consumers, c.widen};
+    if ((taken.contains(kernel) || taken.size() < kKernels) && ++taken[kernel] <= kEach) {
+      entry.shortlisted = true;
+      --left;
     }
   }
+}
+
+// How much of B to ask for early depends on where blocks happen to fall, which only timing tells.
+void add_early_reads(std::vector<RankedHopper>& ranked) {
+  constexpr int kWarmed = 10;
+  constexpr int kPrefetched = 4;
+  std::vector<RankedHopper> all;
+  int rank = 0;
+  for (const RankedHopper& entry : ranked) {
+    all.push_back(entry);
+    if (!entry.shortlisted || !entry.reads_b_early) {
+      continue;
+    }
+    all.push_back(entry);
+    all.back().config.warm = kWarmStages;
+    all.back().shortlisted = rank < kWarmed;
+    all.push_back(entry);
+    all.back().config.prefetch *= 4;
+    all.back().shortlisted = rank++ < kPrefetched;
+  }
+  ranked = std::move(all);
 }
 
 }  // namespace
@@ -168,7 +203,12 @@ std::vector<RankedHopper> rank_hopper_configs(const DeviceInfo& device, const Pr
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& left, const auto& right) {
     return left.estimate_us < right.estimate_us;
   });
-  shortlist(ranked);
+  if (!ranked.empty()) {
+    const double limit_us = kHopeless * ranked.front().estimate_us;
+    std::erase_if(ranked, [&](const RankedHopper& entry) { return entry.estimate_us > limit_us; });
+    shortlist(ranked);
+    add_early_reads(ranked);
+  }
   return ranked;
 }
 

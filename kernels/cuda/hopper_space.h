@@ -10,6 +10,7 @@ struct RankedHopper {
   HopperConfig config;
   double estimate_us = 0;
   bool reads_b_early = false;
+  bool may_spill = false;
   bool shortlisted = false;
 };
 

@@ -56,12 +56,15 @@ std::optional<std::string> GpuCatalog::refusal(const Problem& problem, const Con
 }
 
 std::vector<Config> GpuCatalog::defaults(const Problem& problem) const {
-  std::vector<Config> configs;
+  std::vector<Candidate> guesses;
   for (const auto& family : families_) {
     if (std::optional<Candidate> guess = family->guess(problem)) {
-      configs.push_back(std::move(guess->config));
+      guesses.push_back(std::move(*guess));
     }
   }
+  std::ranges::stable_sort(guesses.begin(), guesses.end() - 1, {}, &Candidate::estimate_us);
+  std::vector<Config> configs;
+  std::ranges::transform(guesses, std::back_inserter(configs), &Candidate::config);
   return configs;
 }
 

@@ -184,6 +184,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     const Exchange exchange(schedule, place, shared, warp);
     Drain drain(gemm, schedule, map_out,
                 shared + kHopperHeaderBytes + schedule.stages * kStageBytes, warp);
+    prefetch_first_scales(gemm, tile_at(schedule, cluster_index(), place.p, place.q),
+                          place.first_k_block);
     wait_for_previous_kernel();
     for (u32 index = cluster_index(); index < cluster_tiles(gemm, schedule);
          index += cluster_count()) {

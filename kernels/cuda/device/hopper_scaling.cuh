@@ -13,6 +13,22 @@ constexpr bool kPromote = kPromotedStages > 0;
 constexpr bool kWiden = bytes_of(kPType) < bytes_of(kQType);
 static_assert(!kWiden || (kSwap && kPIsKMajor && kPlanes == 1));
 
+// The main loop cannot start without its first scales, which would otherwise come from memory
+// behind all the stages. Each consumer thread asks for those of one line, while the previous kernel
+// ends.
+DEVICE void prefetch_first_scales(const GemmArguments& gemm, Tile tile, int k_block) {
+  const View& view = gemm.scale_b;
+  if (kWiden && kScale == kMxScale && view.data && threadIdx.x < kTileN) {
+    const int line = min(tile.n() + static_cast<int>(threadIdx.x), gemm.n - 1);
+#pragma unroll
+    for (int ahead = 0; ahead <= 64; ahead += 32) {
+      const int block = min(k_block * (kTileK / 32) + ahead, (gemm.k - 1) / 32);
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(
+          view.data + index_in(view, tile.batch, line, block * view.stride)));
+    }
+  }
+}
+
 // The MX scales of a warp's 16 weights. They come a window of 32 blocks at a time, and one window
 // ahead, since they come from memory. The four lanes that share two weights each hold a quarter.
 class MxScales {
