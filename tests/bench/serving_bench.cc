@@ -46,7 +46,8 @@ void time_look_ups(const test::TestDaemon& daemon, Client& client, const Problem
 
   client::Channel channel(daemon.options());
   const Work empty_call = [&] { channel.call<v1::Empty>("ReportLaunches", v1::Empty()); };
-  const auto us = median_times_us({[&] { client.query(problem); }, empty_call}, 20, 1.5);
+  // Calls are timed singly, so that the median leaves out those that the scheduler interrupts.
+  const auto us = median_times_us({[&] { client.query(problem); }, empty_call}, 1, 1.5);
   fmt::print("daemon look-up   {:9.1f} us   empty call {:9.1f} us   {:.2f}x, target 1.5x\n", us[0],
              us[1], us[0] / us[1]);
 }
