@@ -19,6 +19,7 @@ target_link_libraries(gemmd_json PUBLIC gemmd_types nlohmann_json::nlohmann_json
 add_subdirectory(cpu)
 add_subdirectory(gpu)
 add_subdirectory(cuda)
+add_subdirectory(hip)
 
 add_library(gemmd_kernels STATIC devices.cc)
-target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cpu gemmd_cuda)
+target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cpu gemmd_cuda gemmd_hip)

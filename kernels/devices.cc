@@ -8,7 +8,7 @@
 namespace gemmd {
 namespace {
 
-std::vector<Platform> platforms() { return {cuda_platform(), cpu_platform()}; }
+std::vector<Platform> platforms() { return {cuda_platform(), hip_platform(), cpu_platform()}; }
 
 struct Located {
   Platform platform;

@@ -20,5 +20,6 @@ struct Platform {
 
 Platform cpu_platform();
 Platform cuda_platform();
+Platform hip_platform();
 
 }  // namespace gemmd

@@ -1,0 +1,151 @@
+#include "kernels/hip/context.h"
+
+#include <cstring>
+
+#include "kernels/fail.h"
+
+namespace gemmd::hip {
+namespace {
+
+class HipMemory : public Memory {
+ public:
+  HipMemory(const Context& context, Owned owned, void* data, uint64_t size_bytes)
+      : context_(context), owned_(std::move(owned)), data_(data), size_bytes_(size_bytes) {}
+  HipMemory(const HipMemory&) = delete;
+  HipMemory& operator=(const HipMemory&) = delete;
+
+  ~HipMemory() override {
+    const Context::Scope scope(context_);
+    owned_.reset();
+  }
+
+  std::byte* data() const override { return static_cast<std::byte*>(data_); }
+  uint64_t size_bytes() const override { return size_bytes_; }
+
+ private:
+  const Context& context_;
+  Owned owned_;
+  void* data_;
+  uint64_t size_bytes_;
+};
+
+}  // namespace
+
+Context& Context::of(int ordinal) {
+  static std::mutex mutex;
+  static auto* contexts = new std::map<int, Context*>;
+  const std::lock_guard lock(mutex);
+  const auto [entry, is_new] = contexts->try_emplace(ordinal);
+  if (is_new) {
+    entry->second = new Context(ordinal);
+  }
+  return *entry->second;
+}
+
+int Context::enter() const {
+  int earlier_ordinal = 0;
+  api().hipGetDevice(&earlier_ordinal);
+  if (earlier_ordinal != ordinal_) {
+    api().hipSetDevice(ordinal_);
+  }
+  return earlier_ordinal;
+}
+
+void Context::leave(int earlier_ordinal) const {
+  if (earlier_ordinal != ordinal_) {
+    api().hipSetDevice(earlier_ordinal);
+  }
+}
+
+// All LDS is static, and needs no permission.
+gpu::Function Context::function(const std::string& code, const char* name,
+                                bool /*uses_shared_memory*/) {
+  const std::lock_guard lock(mutex_);
+  auto& [kept_code, module] = *modules_.try_emplace(code).first;
+  if (module == nullptr) {
+    void* loaded = nullptr;
+    check(api().hipModuleLoadData(&loaded, kept_code.c_str()), "load a kernel");
+    module = loaded;
+  }
+  gpu::Function found = nullptr;
+  check(api().hipModuleGetFunction(&found, module, name), "find a kernel in its code");
+  return found;
+}
+
+void Context::launch_with(const gpu::Launch& launch, Stream stream, void** arguments) const {
+  if (launch.blocks > kMaxGridThreads / launch.threads) {
+    fail(ErrorCode::kUnsupported, "the problem needs {} blocks, more than one launch can have",
+         launch.blocks);
+  }
+  if (launch.blocks > 0 && launch.block_rows > 0) {
+    check(api().hipModuleLaunchKernel(launch.function, launch.blocks, launch.block_rows, 1,
+                                      launch.threads, 1, 1, 0, stream, arguments, nullptr),
+          "launch a kernel");
+  }
+}
+
+Stream Context::create_stream() const {
+  Stream stream = nullptr;
+  check(api().hipStreamCreateWithFlags(&stream, kStreamNonBlocking), "make a stream");
+  return stream;
+}
+
+void Context::destroy_stream(Stream stream) const { api().hipStreamDestroy(stream); }
+
+void Context::synchronize(Stream stream) const {
+  check(api().hipStreamSynchronize(stream), "finish the stream's work");
+}
+
+std::unique_ptr<Memory> Context::allocate(uint64_t size_bytes) const {
+  void* data = nullptr;
+  check(api().hipMalloc(&data, std::max<uint64_t>(size_bytes, 1)),
+        fmt::format("allocate {} bytes on the GPU", size_bytes));
+  return std::make_unique<HipMemory>(*this, Owned(data, api().hipFree), data, size_bytes);
+}
+
+std::unique_ptr<Memory> Context::map_host(void* mapping, uint64_t size_bytes) const {
+  check(api().hipHostRegister(mapping, size_bytes, kHostRegisterMapped),
+        fmt::format("pin {} bytes of host memory", size_bytes));
+  Owned pinned(mapping, api().hipHostUnregister);
+  void* data = nullptr;
+  check(api().hipHostGetDevicePointer(&data, mapping, 0), "map host memory");
+  return std::make_unique<HipMemory>(*this, std::move(pinned), data, size_bytes);
+}
+
+std::unique_ptr<Memory> Context::open_shared(const std::string& handle) const {
+  IpcHandle raw = {};
+  if (handle.size() != sizeof raw) {
+    reject("a HIP IPC handle has {} bytes, but this one has {}", sizeof raw, handle.size());
+  }
+  std::memcpy(&raw, handle.data(), sizeof raw);
+  void* data = nullptr;
+  check(api().hipIpcOpenMemHandle(&data, raw, kIpcMemLazyEnablePeerAccess),
+        "open the HIP IPC handle");
+  Owned opened(data, api().hipIpcCloseMemHandle);
+  void* base = nullptr;
+  size_t bytes = 0;
+  check(api().hipMemGetAddressRange(&base, &bytes, data), "measure the shared allocation");
+  bytes -= static_cast<char*>(data) - static_cast<char*>(base);
+  return std::make_unique<HipMemory>(*this, std::move(opened), data, bytes);
+}
+
+uint64_t Context::free_bytes() const {
+  size_t free = 0;
+  size_t total = 0;
+  check(api().hipMemGetInfo(&free, &total), "measure the GPU's free memory");
+  return free;
+}
+
+void Context::copy(void* to, const void* from, uint64_t size_bytes, Stream stream) const {
+  if (size_bytes > 0) {
+    check(api().hipMemcpyAsync(to, from, size_bytes, kMemcpyDefault, stream), "copy memory");
+  }
+}
+
+void Context::fill(void* to, uint8_t byte, uint64_t size_bytes, Stream stream) const {
+  if (size_bytes > 0) {
+    check(api().hipMemsetAsync(to, byte, size_bytes, stream), "fill memory");
+  }
+}
+
+}  // namespace gemmd::hip

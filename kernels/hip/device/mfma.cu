@@ -1,0 +1,197 @@
+// The MFMA family, for gfx90a, gfx942 and gfx950. While the waves multiply one stage of LDS, the
+// next is on its way through registers to the other. A and B have elements of one size.
+
+#include "epilogue.cuh"
+#include "mfma_stage.cuh"
+
+namespace gemmd::device {
+
+constexpr int kWavesN = kThreads / kWaveLanes / kWavesM;
+constexpr int kFragmentsM = kTileM / kWavesM / kSide;
+constexpr int kFragmentsN = kTileN / kWavesN / kSide;
+constexpr int kStageChunksOfA = kTileM * kLineChunks;
+constexpr int kStageChunks = kStageChunksOfA + kTileN * kLineChunks;
+static_assert(128 % (kFragmentsN * kSide) == 0, "a wave's columns share their block scales");
+
+// One wave's sums.
+struct Sums {
+  Fragment products[kFragmentsM][kFragmentsN];
+  Fragment rows[kFragmentsM];  // For the bias gradient: A times ones.
+};
+
+// The wave's corner in the tile is (m, n).
+DEVICE void multiply_stage(Sums& sums, const Chunk* stage, int m, int n, bool sum_rows) {
+#pragma unroll
+  for (int first = 0; first < kLineChunks; first += kLaneGroups) {
+    const int chunk = first + lane_index() / kSide;
+    Chunk b[kFragmentsN];
+#pragma unroll
+    for (int j = 0; j < kFragmentsN; ++j) {
+      b[j] = stage[kStageChunksOfA + chunk_place(n + j * kSide + lane_row(), chunk)];
+    }
+#pragma unroll
+    for (int i = 0; i < kFragmentsM; ++i) {
+      const Chunk a = stage[chunk_place(m + i * kSide + lane_row(), chunk)];
+#pragma unroll
+      for (int j = 0; j < kFragmentsN; ++j) {
+        multiply_add(sums.products[i][j], a, b[j]);
+      }
+      if (sum_rows) {
+        multiply_add(sums.rows[i], a, ones());
+      }
+    }
+  }
+}
+
+// Adds one stage's sums, with their block scales. Long f32 sums stay accurate this way too.
+DEVICE void promote(Sums& sums, const Sums& stage, const GemmArguments& gemm, int batch, int m,
+                    int n, int k) {
+  const bool scaled = kScale == kBlockScale;
+  const float of_b = scaled && n < gemm.n ? scale_at(gemm.scale_b, batch, n / 128, k / 128) : 1;
+#pragma unroll
+  for (int i = 0; i < kFragmentsM; ++i) {
+    const int row = min(m + i * kSide + lane_row(), gemm.m - 1);
+    const float of_a = scaled ? scale_at(gemm.scale_a, batch, row, k / 128) : 1;
+    sums.rows[i][0] += stage.rows[i][0] * of_a;
+#pragma unroll
+    for (int j = 0; j < kFragmentsN; ++j) {
+      sums.products[i][j] += stage.products[i][j] * (of_a * of_b);
+    }
+  }
+}
+
+using Quad = Vector<float, 4>;
+
+// Four neighbouring columns of a row, of which at least the first lies within the output.
+DEVICE void finish_quad(Epilogue& epilogue, Quad sums, int m, int n) {
+  const Epilogue::Line row = epilogue.row(m);
+  float values[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    values[i] = epilogue.finish(sums[i], row, epilogue.column(n + i), epilogue.earlier(m, n + i), m,
+                                n + i);
+  }
+  char* address = epilogue.out_address(m, n);
+  if (epilogue.covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
+    store_vector<kOutType>(address, values);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 4 && epilogue.covers(m, n + i); ++i) {
+      store(kOutType, address, i, values[i]);
+    }
+  }
+}
+
+DEVICE Quad* partial_row(const Partials& partials, const GemmArguments& gemm, int split, int batch,
+                         int m) {
+  const i64 row = (i64{split} * gemm.batch + batch) * gemm.m + m;
+  return reinterpret_cast<Quad*>(partials.data) + row * partials.row_quads;
+}
+
+// Calls `take_quad(sums, m, n)` and `take_row_sum(sum, m)` for what the lane has of the output.
+template <class TakeQuad, class TakeRowSum>
+DEVICE void drain(const Sums& sums, const GemmArguments& gemm, int first_m, int first_n,
+                  bool sum_rows, TakeQuad take_quad, TakeRowSum take_row_sum) {
+#pragma unroll
+  for (int i = 0; i < kFragmentsM; ++i) {
+    const int m = first_m + i * kSide + lane_row();
+#pragma unroll
+    for (int quad = 0; quad < kFragmentsN * kLaneSums / 4; ++quad) {
+      const int j = quad / (kLaneSums / 4);
+      const int run = quad % (kLaneSums / 4);
+      const int n = first_n + j * kSide + lane_column(run);
+      const Fragment& from = sums.products[i][j];
+      if (m < gemm.m && n < gemm.n) {
+        take_quad(Quad{from[4 * run], from[4 * run + 1], from[4 * run + 2], from[4 * run + 3]}, m, n);
+      }
+    }
+    if (sum_rows && lane_index() < kSide && m < gemm.m) {
+      take_row_sum(sums.rows[i][0], m);
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    gemmd_mfma(const GemmArguments gemm, const Schedule schedule, const Partials partials,
+               int xcds) {
+  __shared__ Chunk stages[2][kStageChunks];
+  const u32 place = place_on_xcd(blockIdx.x, gridDim.x, xcds);
+  const u32 tiles = gridDim.x / schedule.split_k;
+  const int split = place / tiles;
+  const Tile tile = tile_at(schedule, place % tiles, 0, 0);
+  const int wave = __builtin_amdgcn_readfirstlane(threadIdx.x / kWaveLanes);
+  const int m = wave / kWavesN * kFragmentsM * kSide;
+  const int n = wave % kWavesN * kFragmentsN * kSide;
+  const bool sum_rows = kHasBiasGrad && tile.n() + n == 0;
+  const i64 all_stages = (gemm.k + kStageDepth - 1) / kStageDepth;
+  const int first_k = all_stages * split / schedule.split_k * kStageDepth;
+  const int end_k = all_stages * (split + 1) / schedule.split_k * kStageDepth;
+
+  // Multiply. One barrier a stage is enough: a wave that writes a stage again has passed the
+  // barrier that all reach only after reading it.
+  StageShare<kTileM, kAIsKMajor> a(gemm.a, tile.batch, tile.m(), gemm.m, gemm.k);
+  StageShare<kTileN, kBIsKMajor> b(gemm.b, tile.batch, tile.n(), gemm.n, gemm.k);
+  a.fetch(first_k);
+  b.fetch(first_k);
+  Sums sums = {};
+  for (int k = first_k; k < end_k; k += kStageDepth) {
+    Chunk* stage = stages[k / kStageDepth % 2];
+    a.put(stage);
+    b.put(stage + kStageChunksOfA);
+    __syncthreads();
+    if (k + kStageDepth < end_k) {
+      a.fetch(k + kStageDepth);
+      b.fetch(k + kStageDepth);
+    }
+    if constexpr (kPromotes) {
+      Sums of_stage = {};
+      multiply_stage(of_stage, stage, m, n, sum_rows);
+      promote(sums, of_stage, gemm, tile.batch, tile.m() + m, tile.n() + n, k);
+    } else {
+      multiply_stage(sums, stage, m, n, sum_rows);
+    }
+  }
+
+  // Finish, or leave that to gemmd_mfma_reduce.
+  if constexpr (kSplits) {
+    const auto row = [&](int m) { return partial_row(partials, gemm, split, tile.batch, m); };
+    drain(
+        sums, gemm, tile.m() + m, tile.n() + n, sum_rows,
+        [&](Quad quad, int m, int n) { row(m)[n / 4] = quad; },
+        [&](float sum, int m) { row(m)[partials.row_quads - 1] = Quad{sum}; });
+  } else {
+    Epilogue epilogue(gemm, tile.batch);
+    drain(
+        sums, gemm, tile.m() + m, tile.n() + n, sum_rows,
+        [&](Quad quad, int m, int n) __attribute__((always_inline)) { finish_quad(epilogue, quad, m, n); },
+        [&](float sum, int m) { epilogue.store_row_sum(sum, m); });
+    epilogue.publish_amax();
+  }
+}
+
+// Each thread adds up one quad of the splits, always in the same order.
+extern "C" __global__ void __launch_bounds__(kReduceThreads)
+    gemmd_mfma_reduce(const GemmArguments gemm, const Partials partials, int split_k) {
+  if constexpr (kSplits) {
+    const i64 index = i64{blockIdx.x} * kReduceThreads + threadIdx.x;
+    const int quad = index % partials.row_quads;
+    const int m = index / partials.row_quads % gemm.m;
+    const i64 batch = index / partials.row_quads / gemm.m;
+    const bool is_row_sum = quad == partials.row_quads - 1;
+    Epilogue epilogue(gemm, batch < gemm.batch ? batch : 0);
+    if (batch < gemm.batch && (kHasBiasGrad || !is_row_sum)) {
+      Quad sums = {};
+      for (int split = 0; split < split_k; ++split) {
+        sums += partial_row(partials, gemm, split, batch, m)[quad];
+      }
+      if (is_row_sum) {
+        epilogue.store_row_sum(sums[0], m);
+      } else {
+        finish_quad(epilogue, sums, m, 4 * quad);
+      }
+    }
+    epilogue.publish_amax();
+  }
+}
+
+}  // namespace gemmd::device
