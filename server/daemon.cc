@@ -48,7 +48,7 @@ Daemon::Daemon(const Settings& settings) : settings_(settings) {
 
 void Daemon::open_catalogs() {
   for (const std::string& name : settings_.devices) {
-    std::unique_ptr<Catalog> catalog = open_catalog(name);
+    std::unique_ptr<Catalog> catalog = settings_.open_catalog(name);
     const auto same = [&](auto& known) { return known->device().uuid == catalog->device().uuid; };
     if (std::ranges::none_of(catalogs_, same)) {
       catalogs_.push_back(std::move(catalog));
@@ -60,7 +60,7 @@ void Daemon::open_catalogs() {
   missing_backends_ = missing_backends();
   for (const std::string& uuid : visible_devices()) {
     try {
-      catalogs_.push_back(open_catalog(uuid));
+      catalogs_.push_back(settings_.open_catalog(uuid));
     } catch (const Error& error) {
       missing_backends_.push_back(fmt::format("{}: {}", uuid, error.what()));
     }

@@ -36,8 +36,9 @@ void check_seconds(std::string_view flag, double seconds, double least) {
   }
 }
 
-int run_daemon(int argc, char** argv) {
+int run_daemon(int argc, char** argv, OpenCatalog describe) {
   Settings settings;
+  settings.open_catalog = describe;
   std::string cache;
   std::optional<std::string> endpoint;
   std::string log_format = "text";
@@ -98,12 +99,12 @@ int report_failure(const std::exception& error, int status) {
 
 }  // namespace
 
-int run_program(int argc, char** argv, OpenBackend open) {
+int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe) {
   try {
     if (argc == 5 && argv[1] == kWorkerFlag) {
       run_worker(argv[2], argv[3], std::stod(argv[4]), open);
     }
-    return run_daemon(argc, argv);
+    return run_daemon(argc, argv, describe);
   } catch (const AddressTaken& error) {
     return report_failure(error, kExitAddressTaken);
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "kernels/backend.h"
+#include "server/settings.h"
 
 namespace gemmd::server {
 
@@ -14,7 +15,7 @@ using OpenBackend = std::unique_ptr<Backend> (*)(std::string_view device,
                                                  const std::filesystem::path& code_cache);
 
 // The gemmd program, which runs itself again for each worker. Returns its exit status.
-int run_program(int argc, char** argv, OpenBackend open);
+int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe = open_catalog);
 
 // A worker's whole life. It ends when the daemon closes its sockets.
 [[noreturn]] void run_worker(const std::string& device, const std::filesystem::path& code_cache,

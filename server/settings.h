@@ -5,9 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "kernels/devices.h"
 #include "server/http/endpoint.h"
 
 namespace gemmd::server {
+
+// How the daemon learns of a device. Tests put more devices here.
+using OpenCatalog = std::unique_ptr<Catalog> (*)(std::string_view device);
 
 // The daemon's command line.
 struct Settings {
@@ -20,6 +24,7 @@ struct Settings {
   std::optional<http::Endpoint> http;
   std::vector<std::filesystem::path> imports;
   bool json_log = false;
+  OpenCatalog open_catalog = gemmd::open_catalog;
 
   std::filesystem::path code_cache() const { return cache_file.native() + ".kernels"; }
 };

@@ -28,7 +28,7 @@ class ListTuner {
         return known;
       });
     }
-    // Times that are to be compared come from one device.
+    // Times that are to be compared come from one device, so a bench is not shared.
     const size_t helpers = purpose_ == Purpose::kTune && !waiting_.empty()
                                ? std::min(twins.size(), waiting_.size() - 1)
                                : 0;
@@ -42,27 +42,46 @@ class ListTuner {
     if (failure_) {
       std::rethrow_exception(failure_);
     }
+    for (const size_t at : handed_back_) {
+      finish(device_, at);
+    }
   }
 
  private:
   // Each device takes the next problem when it is free, so that a slow one holds up no other.
   void take_turns(Device& device) {
     try {
-      for (size_t at = next_++; at < waiting_.size(); at = next_++) {
-        const Watch watch = [&](const Progress& now) {
-          send({indices_[at], now.stage, now.steps_done, now.steps_total});
-        };
-        watch({});
-        const auto ahead = std::span(waiting_).subspan(at + 1);
-        answer(indices_[at], [&] {
-          return std::optional(work_on(device, waiting_[at],
-                                       ahead.first(std::min(ahead.size(), kLookAhead)), watch));
-        });
+      for (size_t at = next_++; at < waiting_.size() && finish(device, at); at = next_++) {
       }
     } catch (...) {
       const std::lock_guard lock(mutex_);
       failure_ = failure_ ? failure_ : std::current_exception();
     }
+  }
+
+  // A twin that fails may be broken or full, so it hands the problem back and this returns false.
+  bool finish(Device& device, size_t at) {
+    const Watch watch = [&](const Progress& now) {
+      send({indices_[at], now.stage, now.steps_done, now.steps_total});
+    };
+    watch({});
+    const auto ahead = std::span(waiting_).subspan(at + 1);
+    bool is_handed_back = false;
+    answer(indices_[at], [&]() -> std::optional<Result> {
+      try {
+        return work_on(device, waiting_[at], ahead.first(std::min(ahead.size(), kLookAhead)),
+                       watch);
+      } catch (const Error& error) {
+        if (&device == &device_ || ends_call(error)) {
+          throw;
+        }
+        const std::lock_guard lock(mutex_);
+        handed_back_.push_back(at);
+        is_handed_back = true;
+        return std::nullopt;
+      }
+    });
+    return !is_handed_back;
   }
 
   // Once the call has failed on one device, this stops the others.
@@ -144,6 +163,7 @@ class ListTuner {
   std::vector<size_t> indices_;  // Of each in the request.
   std::atomic<size_t> next_ = 0;
   std::mutex mutex_;
+  std::vector<size_t> handed_back_;
   std::exception_ptr failure_;
 };
 

@@ -48,8 +48,9 @@ class Daemon:
                 0
             ]
 
-    def start(self) -> None:
-        self._process = subprocess.Popen([PROGRAMS / "gemmd"], env=os.environ | self.variables)
+    def start(self, *flags: str | Path) -> None:
+        command = [PROGRAMS / "gemmd", *flags]
+        self._process = subprocess.Popen(command, env=os.environ | self.variables)
         deadline = time.monotonic() + PATIENCE_S
         while self.pid() is None:
             assert self._process.poll() is None, "the daemon ended as it started"

@@ -1,6 +1,8 @@
 // gemmd with a backend that misbehaves on request. The file `fault` beside the cache has a line
 // with one of these, and then a line with the config that it strikes, or an empty one for all:
 //   crash, crash_once, hang, double (the result), slow (50 ms a launch), refuse (to build)
+// Any device name is the CPU over again. One that starts with "other" is of another model, and the
+// worker of one that starts with "broken" does not start.
 
 #include <csignal>
 #include <fstream>
@@ -114,15 +116,47 @@ class FaultyBackend final : public Backend, public Launcher {
   std::unique_ptr<Backend> real_;
 };
 
+class RenamedCatalog final : public Catalog {
+ public:
+  explicit RenamedCatalog(std::string_view name) : info_(real_->device()) {
+    info_.uuid = name;
+    info_.model = name.starts_with("other") ? "Another model" : info_.model;
+  }
+
+  const DeviceInfo& device() const override { return info_; }
+  std::vector<std::string> families() const override { return real_->families(); }
+  std::optional<std::string> vendor_family() const override { return real_->vendor_family(); }
+  std::optional<std::string> fingerprint(std::string_view family) const override {
+    return real_->fingerprint(family);
+  }
+  std::optional<std::string> refusal(const Problem& problem, const Config& config) const override {
+    return real_->refusal(problem, config);
+  }
+  std::vector<Config> defaults(const Problem& problem) const override {
+    return real_->defaults(problem);
+  }
+
+ private:
+  std::unique_ptr<Catalog> real_ = open_catalog("cpu");
+  DeviceInfo info_;
+};
+
+std::unique_ptr<Catalog> open_renamed(std::string_view device) {
+  return std::make_unique<RenamedCatalog>(device);
+}
+
 std::unique_ptr<Backend> open_faulty(std::string_view device,
                                      const std::filesystem::path& code_cache) {
+  if (device.starts_with("broken")) {
+    fail(ErrorCode::kUnavailable, "it has fallen off the bus");
+  }
   fault_file = code_cache.parent_path() / "fault";
-  return std::make_unique<FaultyBackend>(open_backend(device, code_cache));
+  return std::make_unique<FaultyBackend>(open_backend("cpu", code_cache));
 }
 
 }  // namespace
 }  // namespace gemmd
 
 int main(int argc, char** argv) {
-  return gemmd::server::run_program(argc, argv, gemmd::open_faulty);
+  return gemmd::server::run_program(argc, argv, gemmd::open_faulty, gemmd::open_renamed);
 }

@@ -1,0 +1,169 @@
+"""The dashboard in headless Chromium, against a live daemon."""
+
+# ruff: noqa: RUF001 (the page writes sizes and ranges with their proper signs)
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+sync_api = pytest.importorskip("playwright.sync_api")
+
+from daemons import PATIENCE_S, PROGRAMS, Daemon
+from web import GPU_ID, ODD_TEXT, Web, exported_row, sample_rows, write_export
+
+expect = sync_api.expect
+expect.set_options(timeout=PATIENCE_S * 1000 / 4)
+
+VIEWS = ["overview", "performance", "cache", "attention"]
+PROBLEM = f"problem?device={GPU_ID}&problem=m:4,n:64,k:1000"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if program is None:
+        pytest.skip("needs Chromium (the package chromium-headless-shell)")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page()
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
+    yield page
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    export = write_export(tmp_path_factory.mktemp("page") / "rows.jsonl", sample_rows())
+    with Daemon() as daemon:
+        daemon.start("--import", export)
+        yield Web.of(daemon).url + "#/"
+
+
+def figure(page, name):
+    return page.locator(".figure", has_text=name).locator("strong")
+
+
+def test_an_empty_dashboard_says_what_to_do_and_follows_the_daemon(page, private_daemon):
+    private_daemon.start("--device", "cpu")
+    page.goto(Web.of(private_daemon).url)
+    for view in ("Performance", "Cache", "Overview"):
+        page.get_by_role("link", name=view).click()
+        expect(page.locator("h1")).to_have_text(view)
+        expect(page.get_by_text("gemmctl tune 16x4096x4096")).to_be_visible()
+
+    private_daemon.gemmctl("tune", "4x8x8")
+    for size in ("4x8x8", "4x8x8", "4x8x8", "5x8x8"):
+        private_daemon.gemmctl("query", size)
+    expect(figure(page, "Hit rate")).to_have_text("75%")
+    expect(page.get_by_role("group", name="Hit rate over time")).to_be_visible()
+    page.get_by_role("link", name="1 more missed").click()
+    expect(page.get_by_role("table", name="Hottest misses")).to_contain_text("5×8×8")
+
+    private_daemon.stop()
+    expect(page.get_by_role("alert")).to_contain_text("The daemon does not answer")
+
+
+def test_a_tuning_in_progress_shows(page, private_daemon):
+    private_daemon.start("--device", "cpu")
+    url = Web.of(private_daemon).url
+    sizes = [f"{m}x2048x2048" for m in range(2000, 2020)]
+    command = [PROGRAMS / "gemmctl", "--address", private_daemon.address, "tune", *sizes]
+    with subprocess.Popen(command) as tuning:
+        try:
+            page.goto(url)
+            devices = page.get_by_role("region", name="Devices")
+            expect(devices).to_contain_text(re.compile(r"tuning20\d\d×2048×2048 TN bf16 · \w+"))
+        finally:
+            tuning.kill()
+
+
+def test_the_table_is_searched_sorted_and_paged_by_keyboard(page, url):
+    page.goto(url + "overview")
+    expect(figure(page, "Tuned problems")).to_have_text("61")
+    page.keyboard.press("/")
+    page.keyboard.type("x128x")
+    expect(page.get_by_text("1–25 of 30 rows")).to_be_visible()
+    first = page.locator("tbody a").first
+
+    by_time = page.get_by_role("button", name="Time")
+    by_time.press("Enter")
+    expect(first).to_have_text("30×128×1000 TN bf16")
+    expect(by_time).to_be_focused()
+    page.get_by_role("button", name="Next").press("Enter")
+    expect(first).to_have_text("5×128×1000 TN bf16")
+    page.reload()
+    expect(page.get_by_text("26–30 of 30 rows")).to_be_visible()
+
+    first.press("Enter")
+    expect(figure(page, "Gain")).to_have_text("2.40×")
+    expect(page.get_by_role("table", name="Candidates")).to_contain_text("winnerours5.00 µs")
+    page.go_back()
+    page.get_by_role("searchbox").fill("no such thing")
+    expect(page.get_by_text("No row matches")).to_be_visible()
+
+
+def test_the_plots_have_a_point_for_each_row_that_leads_to_it(page, url):
+    page.goto(url + "performance")
+    expect(page.get_by_role("group", name="Roofline").locator("circle")).to_have_count(60)
+    page.get_by_label("Weight shape", exact=True).select_option(label="M×128×1000 TN bf16")
+    expect(page.locator("tbody a").first).to_have_text("1×128×1000 TN bf16")
+    points = page.get_by_role("group", name="Gain by token count").locator("circle")
+    expect(points).to_have_count(30)
+    points.nth(1).click()
+    expect(page.locator("h1")).to_have_text("2×128×1000 TN bf16")
+
+
+def test_imported_text_stays_text(page, url):
+    for view in ("overview", "cache", "attention"):
+        page.goto(url + view)
+        expect(page.locator("h1")).to_have_text(view.title())
+        expect(page.locator("main")).to_contain_text(ODD_TEXT)
+    page.get_by_role("table", name="Rows that are rejected").get_by_role("link").click()
+    expect(page.get_by_role("table", name="Candidates")).to_contain_text(ODD_TEXT)
+    expect(page.locator("#bold")).to_have_count(0)
+
+
+def test_a_stale_row_is_listed_until_the_command_beside_it_is_run(page, private_daemon, tmp_path):
+    private_daemon.start("--device", "cpu")
+    web = Web.of(private_daemon)
+    (own,) = web.api("status")["devices"]
+    device = {name: own[name] for name in ("arch", "model", "compute_units")}
+    export = write_export(tmp_path / "old", [exported_row(3, 8, 1.0, device)])
+    private_daemon.gemmctl("cache", "import", export)
+    page.goto(web.url + "#/attention")
+    card = page.get_by_role("region", name="Stale")
+    expect(card).to_contain_text("3×8×1000")
+    private_daemon.run("sh", "-c", f"PATH='{PROGRAMS}'; {card.locator('code').inner_text()}")
+    expect(card).to_contain_text("No row is stale")
+
+
+def test_every_view_fits_a_phone_and_loads_nothing_from_elsewhere(page, url):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.set_viewport_size({"width": 360, "height": 640})
+    for view in [*VIEWS, PROBLEM]:
+        page.goto("about:blank")
+        page.goto(url + view)
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+        expect(page.get_by_role("alert")).to_be_hidden()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+    assert {address.startswith(url.removesuffix("#/")) for address in asked} == {True}
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, url):
+    light, dark = "rgb(245, 246, 248)", "rgb(15, 18, 24)"
+    page.emulate_media(color_scheme="dark")
+    page.goto(url)
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_role("button", name="light and dark").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", light)
