@@ -79,4 +79,6 @@ LocalPlan Client::plan(const Gemm& gemm, const CallOptions& options) {
 
 void Client::refresh() { parts_->plans.clear(); }
 
+void Client::report_launches() { parts_->plans.report_launches(); }
+
 }  // namespace gemmd

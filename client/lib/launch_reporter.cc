@@ -8,6 +8,15 @@ namespace gemmd::client {
 namespace {
 
 constexpr std::chrono::seconds kReportInterval{2};
+constexpr std::chrono::seconds kFlushPatience{5};
+
+// Returns false if it was told to stop.
+bool pause_for(std::chrono::seconds time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, time,
+                                                 [&] { return stop.stop_requested(); });
+}
 
 }  // namespace
 
@@ -39,13 +48,22 @@ void LaunchReporter::keep_running() {
     sigset_t signals;  // They are for the program's own threads.
     sigfillset(&signals);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any pause;
-    while (!pause.wait_for(lock, stop, kReportInterval, [&] { return stop.stop_requested(); })) {
+    while (pause_for(kReportInterval, stop)) {
       report(stop);
     }
   });
+}
+
+void LaunchReporter::flush() {
+  if (const auto lock = lock_state(); !thread_ || thread_fork_depth_ != fork_depth()) {
+    return;
+  }
+  std::stop_source patience;
+  const std::jthread timer([&patience](const std::stop_token& done) {
+    pause_for(kFlushPatience, done);
+    patience.request_stop();
+  });
+  report(patience.get_token());
 }
 
 void LaunchReporter::report(const std::stop_token& stop) {

@@ -21,6 +21,9 @@ class LaunchReporter {
   // Starts the thread, unless this process has it. The caller holds lock_state().
   void keep_running();
 
+  // Sends the counts now, and waits for the daemon for a few seconds at most.
+  void flush();
+
  private:
   void report(const std::stop_token& stop);
 

@@ -18,6 +18,7 @@ class PlanStore {
                  const std::vector<std::string>& refused = {});
 
   void clear();
+  void report_launches() { reporter_.flush(); }
 
  private:
   // The last part counts the better plans that were passed over.

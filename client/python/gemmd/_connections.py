@@ -1,5 +1,6 @@
 """This process's connections to the default daemon, which hold the plans that it has fetched."""
 
+import atexit
 from collections.abc import Callable
 
 from gemmd import _native, _programs
@@ -18,6 +19,13 @@ def connection_for(device: str) -> "_native.Connection":
     if device not in _by_device:
         _by_device.setdefault(device, connect("", device))
     return _by_device[device]
+
+
+@atexit.register
+def _report_launches() -> None:
+    # Once PyTorch holds this package's operators, Python never destroys the connections.
+    for connection in list(_by_device.values()):
+        _native.report_launches(connection)
 
 
 def refresh() -> None:

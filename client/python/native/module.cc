@@ -71,6 +71,12 @@ Owned py_refresh(Value args) {
   return none();
 }
 
+Owned py_report_launches(Value args) {
+  auto& client = args[0].unboxed<Client>();
+  without_gil([&] { client.report_launches(); });
+  return none();
+}
+
 Owned py_tune(Value args) {
   auto& client = args[0].unboxed<Client>();
   const TuneRequest request{.problems = {problem_in(args[1])},
@@ -177,6 +183,7 @@ PyModuleDef* definition() {
   static PyMethodDef methods[] = {method<py_connect>("connect"),
                                   method<py_device>("device"),
                                   method<py_refresh>("refresh"),
+                                  method<py_report_launches>("report_launches"),
                                   method<py_tune>("tune"),
                                   method<py_query>("query"),
                                   method<py_layout>("layout"),

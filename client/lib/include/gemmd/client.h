@@ -90,6 +90,10 @@ class Client {
   LocalPlan plan(const Gemm& gemm, const CallOptions& options = {});
   void refresh();
 
+  // Local launches are counted, and sent every two seconds and on destruction. This sends them now,
+  // for a process that will end without destroying the client.
+  void report_launches();
+
   // Served GEMMs. allocate_shared() makes zeroed host memory that any device can use.
   // share_device_memory() registers the whole GPU allocation that holds `address`, which must stay
   // allocated while the result lives; it throws, naming the allocator, if that has no IPC handle.
