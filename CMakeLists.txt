@@ -29,6 +29,7 @@ add_subdirectory(proto)
 add_subdirectory(tuner)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(deploy)
 
 if(GEMMD_TESTS)
   enable_testing()

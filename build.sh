@@ -3,11 +3,12 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-readonly USAGE="usage: ./build.sh [demo | test | deps]
+readonly USAGE="usage: ./build.sh [demo | test | deb | deps]
 
   (nothing)  build build/gemmd, build/gemmctl and the Python package in build/python
   demo       build, then tune GPT-2's shapes, query one and run one through shared memory
   test       build, then run the C++ and Python tests
+  deb        build, then make the Debian package build/gemmd_*.deb
   deps       only install what building and testing need"
 
 readonly PACKAGES=(
@@ -27,7 +28,7 @@ build() {
       -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
   fi
   # Ninja's default of two jobs more than there are cores only adds to the memory needed.
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
 }
 
 install_test_tools() {
@@ -56,6 +57,11 @@ case "$#:${1:-}" in
     install_test_tools
     build
     run_tests
+    ;;
+  1:deb)
+    install_packages dpkg-dev file
+    build --target gemmd gemmctl gemmd_shared
+    cpack --config build/CPackConfig.cmake
     ;;
   1:deps)
     install_test_tools

@@ -13,6 +13,29 @@ namespace {
 
 constexpr int kExitUsage = 2;
 
+constexpr const char* kFooter = R"(Examples:
+  gemmd --http 9747                 also serve the dashboard and /metrics
+  gemmd --import h100.jsonl         start from tunings made elsewhere
+
+A client starts a daemon when none answers, so running one is optional. It serves one user.
+
+Environment:
+  GEMMD_ADDRESS                     else unix:$XDG_RUNTIME_DIR/gemmd/gemmd.sock,
+                                    else unix:/tmp/gemmd-UID/gemmd.sock
+  GEMMD_CACHE                       else gemmd/cache.db in $XDG_CACHE_HOME or ~/.cache
+  CUDA_VISIBLE_DEVICES              the GPUs that it sees
+  CUDA_HOME                         where else to look for NVRTC and cuBLASLt
+  SPDLOG_LEVEL                      debug also logs every failed call
+
+Files:
+  SOCKET.attach                     the side socket, for shared memory
+  SOCKET.lock, CACHE.lock           the daemon's process ID
+  CACHE.kernels/                    compiled kernels; safe to delete
+
+The log goes to standard error. SIGTERM and SIGINT stop it in good order.
+Exit status: 0 stopped, 1 failed, 2 bad input or usage, 3 another daemon has the address.
+See also: gemmctl --help, gemmd-pretune --help.)";
+
 std::filesystem::path default_cache_file() {
   if (const std::string file = environment_value("GEMMD_CACHE"); !file.empty()) {
     return file;
@@ -45,6 +68,7 @@ int run_daemon(int argc, char** argv, OpenCatalog describe) {
   bool detach = false;
   CLI::App app("Finds the fastest correct kernel for each matrix product, and serves it.", "gemmd");
   app.set_version_flag("--version", GEMMD_VERSION);
+  app.footer(kFooter);
   app.add_option("--listen", settings.address, "The socket; else GEMMD_ADDRESS or the XDG default")
       ->type_name("unix:PATH");
   app.add_option("--cache", cache, "The cache; else GEMMD_CACHE or the XDG default")
