@@ -85,9 +85,12 @@ class WebServer::Parts {
         {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'"},
          {"X-Content-Type-Options", "nosniff"},
          {"Cache-Control", "no-store"},
+         {"Accept-Ranges", "none"},
          {"Allow", "GET, HEAD"}});
     server_.set_pre_routing_handler(
         [this](const httplib::Request& request, httplib::Response& response) {
+          // The library would apply a Range header unchecked, and has no setting against it.
+          const_cast<httplib::Request&>(request).ranges.clear();
           send_reply(reply_to(request), response);
           return httplib::Server::HandlerResponse::Handled;
         });

@@ -156,6 +156,10 @@ def test_a_bad_request_is_named(web, path, status, words):
     assert (got, words in json.loads(body)["error"]) == (status, True)
 
 
+def test_a_range_gets_the_whole_answer(web):
+    assert web.fetch("healthz", headers={"Range": "bytes=1-999"}) == (200, "ok\n")
+
+
 def test_it_is_read_only(web):
     assert web.fetch("api/rows", method="DELETE")[0] == 405
 

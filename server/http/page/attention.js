@@ -11,10 +11,10 @@ const SHOWN = 15;
 function missTable(misses) {
   if (!misses.length) return empty("No misses", "Every problem that was asked for is tuned.");
   return table("Hottest misses", [
-    { name: "Problem", cell: (miss) => format.label(miss.label) },
+    { name: "Problem", kind: "label", cell: (miss) => format.label(miss.label) },
     COLUMNS.device,
     { name: "Uses", kind: "number", cell: (miss) => format.count(miss.count) },
-    { name: "Against the hottest",
+    { name: "Against the hottest", kind: "minor",
       cell: (miss) => meter([miss.count / misses[0].count, seriesTone(1)]) },
     { name: "Last seen", kind: "number", cell: (miss) => format.ago(miss.seen_at_s) },
   ], misses);

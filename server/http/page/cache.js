@@ -48,7 +48,8 @@ export function cache(place) {
     async load() {
       const { search, device, state, sort = "key", order = "ascending" } = place.query;
       const filter = { search, device, state, sort, order };
-      const pageOf = (page) => get("rows", { ...filter, offset: page * PAGE_ROWS, limit: PAGE_ROWS });
+      const pageOf = (page) =>
+        get("rows", { ...filter, offset: page * PAGE_ROWS, limit: PAGE_ROWS });
       let page = Math.max(0, (parseInt(place.query.page, 10) || 1) - 1);
       let [{ rows, total }, { devices }] = await Promise.all([pageOf(page), get("summary")]);
       if (total && !rows.length) {

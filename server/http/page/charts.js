@@ -94,7 +94,8 @@ export function rooflineChart({ points, device }, width) {
   const up = logScale(speeds.map((speed) => speed / unit), 10, unitName);
   const kernels = [...new Set(points.map((point) => point.kernel))].sort();
   const chart = plot({ name: "Roofline", width, height: 340, across, up }, (x, y, edge) => [
-    polyline("guide", [least, highest / bandwidth].map((at) => [x(at), y((at * bandwidth) / unit)])),
+    polyline("guide",
+      [least, highest / bandwidth].map((at) => [x(at), y((at * bandwidth) / unit)])),
     peaks.map(([name, peak]) => [
       polyline("guide", [x(Math.max(least, peak / bandwidth)), edge.right]
         .map((at) => [at, y(peak / unit)])),

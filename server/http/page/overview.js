@@ -8,7 +8,8 @@ import {
   STATES, badge, card, facts, figures, gainTone, legend, meter, nothingTuned, select, seriesTone,
 } from "./parts.js";
 
-const WINDOWS = [["300", "5 minutes"], ["3600", "1 hour"], ["21600", "6 hours"], ["86400", "1 day"]];
+const WINDOWS =
+  [["300", "5 minutes"], ["3600", "1 hour"], ["21600", "6 hours"], ["86400", "1 day"]];
 
 const sum = (list, figure) => list.reduce((total, item) => total + figure(item), 0);
 
@@ -63,7 +64,8 @@ function deviceItem(device) {
 
 function winnersItem(device) {
   const kernels = Object.entries(device.kernels);
-  const gains = `; mean gain ${format.gain(device.mean_gain)}, best ${format.gain(device.best_gain)}`;
+  const gains =
+    `; mean gain ${format.gain(device.mean_gain)}, best ${format.gain(device.best_gain)}`;
   const href = viewAddress("performance", { device: device.id });
   return html("div.item", {},
     html("h3", {}, html("a", { href, "data-key": href }, device.model)),
@@ -108,7 +110,8 @@ export function overview(place) {
         top.show({ status, summary: summary.devices }, headline);
         history.show(uses, hitRateChart);
         devices.show(status.devices, (list) => list.map(deviceItem));
-        winners.show(summary.devices, (all) => (all.length ? all.map(winnersItem) : nothingTuned()));
+        winners.show(summary.devices,
+          (all) => (all.length ? all.map(winnersItem) : nothingTuned()));
         daemon.show({ status, states: summary.states, uptime: format.duration(uptime_s) },
           daemonFacts);
       };

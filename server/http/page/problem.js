@@ -61,17 +61,17 @@ function candidateTable(result) {
   const verdict = (candidate) => (isWinner(candidate)
     ? badge("winner", "good")
     : badge(candidate.verdict, VERDICT_TONES[candidate.verdict] ?? "bad"));
-  const speed = (candidate) => candidate.time_us &&
-    meter([candidates[0].time_us / candidate.time_us, isWinner(candidate) ? "good" : seriesTone(0)]);
+  const speed = (candidate) => candidate.time_us && meter(
+    [candidates[0].time_us / candidate.time_us, isWinner(candidate) ? "good" : seriesTone(0)]);
   const config = (candidate) => [
-    html("code", {}, format.settings(candidate.config) || "default"),
+    html("code", {}, format.settings(candidate.config) || `${candidate.kernel} default`),
     candidate.reason && html("p.muted", {}, candidate.reason),
   ];
   return table("Candidates", [
     { name: "Verdict", cell: verdict },
-    { name: "Kernel", cell: (candidate) => candidate.kernel },
+    { name: "Kernel", kind: "minor", cell: (candidate) => candidate.kernel },
     { name: "Time", kind: "number", cell: (candidate) => format.time(candidate.time_us) },
-    { name: "Speed", cell: speed },
+    { name: "Speed", kind: "minor", cell: speed },
     { name: "Config", kind: "wraps", cell: config },
   ], candidates);
 }
@@ -90,7 +90,8 @@ export function problem(place) {
     async load() {
       const { device, problem } = place.query;
       const found = await get("problem", { device, problem });
-      const { rows } = await get("rows", { device, weight: found.weight, sort: "tokens", limit: 300 });
+      const { rows } =
+        await get("rows", { device, weight: found.weight, sort: "tokens", limit: 300 });
       return () => {
         rest.hidden = false;
         top.show(found, headline);
