@@ -1,0 +1,112 @@
+// Compiles a sample of each family's kernels, which needs NVRTC but no GPU.
+
+#include <gmock/gmock.h>
+
+#include "kernels/cuda/families.h"
+#include "kernels/cuda/nvrtc.h"
+#include "tests/kernels/cuda/absent_gpu.h"
+
+namespace gemmd::cuda {
+namespace {
+
+using enum DType;
+
+// Between them they reach every main loop, repack and part of the epilogue.
+std::vector<Problem> sample_problems() {
+  return {
+      {.m = 4096, .n = 4096, .k = 4096},
+      {.m = 8, .n = 1000, .k = 8192, .a_dtype = kF16, .b_dtype = kF16, .epilogue = Epilogue::kBias},
+      {.m = 1023,
+       .n = 769,
+       .k = 515,
+       .layout = Layout::kNT,
+       .out_dtype = kF32,
+       .epilogue = Epilogue::kBgradb,
+       .accumulate = true},
+      {.m = 512,
+       .n = 512,
+       .k = 1024,
+       .layout = Layout::kNN,
+       .a_dtype = kE5M2,
+       .b_dtype = kE4M3,
+       .out_dtype = kE4M3,
+       .scale = Scale::kRow,
+       .activation = Activation::kGelu,
+       .pre_activation = true,
+       .amax = true},
+      {.m = 16, .n = 4096, .k = 4096, .a_dtype = kE4M3, .b_dtype = kE4M3, .scale = Scale::kMx},
+      {.m = 300,
+       .n = 512,
+       .k = 1000,
+       .a_dtype = kE4M3Fnuz,
+       .b_dtype = kE5M2Fnuz,
+       .scale = Scale::kBlock},
+      {.m = 512,
+       .n = 512,
+       .k = 512,
+       .layout = Layout::kTT,
+       .a_dtype = kF32,
+       .b_dtype = kF32,
+       .out_dtype = kF32}};
+}
+
+class CudaCompile : public testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      nvrtc_version();
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // Building throws for code that does not compile, and for a Hopper kernel that spills.
+  static void expect_guess_builds(const Family& family, const std::string& arch, Problem problem) {
+    problem = checked(problem);
+    SCOPED_TRACE(to_string(problem) + " on " + arch);
+    CodeCache code(kNvrtc, arch, {});
+    const std::optional<Candidate> guess = family.guess(problem);
+    ASSERT_TRUE(guess.has_value());
+    const DeviceInfo device = absent_gpu(arch);
+    const Plan plan = catalog_for(device)->build(problem, guess->config, code);
+    ASSERT_FALSE(plan.steps.empty());
+    for (const Step& step : plan.steps) {
+      EXPECT_THAT(step.code, testing::StartsWith("\177ELF"));
+      EXPECT_LE(step.shared_memory_bytes, device.shared_memory_bytes);
+    }
+  }
+};
+
+TEST_F(CudaCompile, HopperKernelsCompileWithoutSpilling) {
+  for (const Problem& problem : sample_problems()) {
+    expect_guess_builds(*hopper_family(absent_gpu("sm_90")), "sm_90", problem);
+  }
+}
+
+TEST_F(CudaCompile, PortableKernelsCompileForEveryArchitecture) {
+  const std::vector<Problem> problems = sample_problems();
+  size_t next = 0;
+  for (const char* arch : {"sm_80", "sm_89", "sm_90", "sm_100", "sm_120"}) {
+    // FP8 is where the architectures differ, so each takes that and one other problem.
+    for (const size_t index : {size_t{3}, next++ * 3 / 2}) {
+      expect_guess_builds(*portable_family(absent_gpu(arch)), arch, problems.at(index));
+    }
+  }
+}
+
+TEST_F(CudaCompile, TheChecksCompile) {
+  for (const char* arch : {"sm_80", "sm_120"}) {
+    EXPECT_THAT(compile(KernelSource("checks.cu"), arch).code, testing::StartsWith("\177ELF"));
+  }
+}
+
+TEST(CudaReport, NamesSpillsAndSerialisation) {
+  EXPECT_EQ(flaw_in("0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
+            std::nullopt);
+  EXPECT_EQ(flaw_in("24 bytes stack frame, 20 bytes spill stores, 8 bytes spill loads"),
+            "it spills 20 bytes of registers");
+  EXPECT_NE(flaw_in("wgmma.mma_async instructions are serialized due to"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace gemmd::cuda

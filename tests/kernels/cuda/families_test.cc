@@ -1,0 +1,81 @@
+// What the CUDA families offer and refuse, which needs neither a GPU nor a compiler.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <set>
+
+#include "kernels/cuda/families.h"
+#include "tests/kernels/cuda/absent_gpu.h"
+
+namespace gemmd::cuda {
+namespace {
+
+using testing::HasSubstr;
+using testing::Optional;
+
+class CudaFamilies : public testing::Test {
+ protected:
+  static Config guess_for(const Problem& problem) {
+    return hopper_family(absent_gpu("sm_90"))->guess(checked(problem)).value_or(Candidate{}).config;
+  }
+
+  std::unique_ptr<GpuCatalog> catalog_ = catalog_for(absent_gpu("sm_90"));
+  std::unique_ptr<Family> hopper_ = hopper_family(absent_gpu("sm_90"));
+  Problem large_ = checked(Problem{.m = 4096, .n = 4096, .k = 4096});
+};
+
+TEST_F(CudaFamilies, EveryCandidateIsAcceptedOnceAndFewAreShortlisted) {
+  for (const int64_t m : {1, 100, 5000}) {
+    const Problem problem = checked(Problem{.m = m, .n = 3000, .k = 2048});
+    const std::vector<Candidate> candidates = hopper_->candidates(problem);
+    std::set<Config> distinct;
+    for (const Candidate& candidate : candidates) {
+      ASSERT_EQ(catalog_->refusal(problem, candidate.config), std::nullopt);
+      distinct.insert(candidate.config);
+    }
+    EXPECT_EQ(distinct.size(), candidates.size());
+    EXPECT_TRUE(std::ranges::is_sorted(candidates, {}, &Candidate::estimate_us));
+    EXPECT_THAT(std::ranges::count(candidates, true, &Candidate::shortlisted),
+                testing::AllOf(testing::Ge(4), testing::Le(40)));
+  }
+}
+
+TEST_F(CudaFamilies, FewTokensSwapTheOperandsAndFewTilesSplitK) {
+  EXPECT_EQ(guess_for({.m = 8, .n = 8192, .k = 2048}).at("swap"), 1);
+  EXPECT_GT(guess_for({.m = 8, .n = 512, .k = 16384}).at("split_k"), 1);
+  EXPECT_EQ(guess_for(large_).at("split_k"), 1);
+}
+
+TEST_F(CudaFamilies, TooMuchSharedMemoryIsRefused) {
+  Config config = guess_for(large_);
+  config.settings["stages"] = 32;
+  EXPECT_THAT(catalog_->refusal(large_, config), Optional(HasSubstr("shared memory")));
+}
+
+TEST_F(CudaFamilies, TheLastDefaultTakesEvenAnEmptyProblem) {
+  for (const char* arch : {"sm_80", "sm_90", "sm_120"}) {
+    const auto catalog = catalog_for(absent_gpu(arch));
+    for (const Problem& problem : {large_, checked(Problem{.m = 3, .n = 5, .k = 0})}) {
+      const Config last = catalog->defaults(problem).back();
+      EXPECT_EQ(last.family, "portable");
+      EXPECT_EQ(catalog->refusal(problem, last), std::nullopt);
+    }
+  }
+}
+
+TEST_F(CudaFamilies, OnlyAnUnalignedOperandIsRepacked) {
+  const Problem problem = checked(Problem{.m = 10, .n = 64, .k = 100, .layout = Layout::kNN});
+  const std::vector<Recipe> recipes = hopper_->recipes(problem, guess_for(problem));
+  ASSERT_EQ(recipes.size(), 2);
+  EXPECT_EQ(recipes[0].step.rule.at("of_b"), 0);
+  EXPECT_EQ(recipes[0].workspace_bytes, 10 * 128 * 2);  // Rows of 100 are padded to 128.
+}
+
+TEST_F(CudaFamilies, EachFamilyHasAFingerprintOfItsOwn) {
+  EXPECT_NE(catalog_->fingerprint("hopper"), catalog_->fingerprint("portable"));
+  EXPECT_EQ(catalog_for(absent_gpu("sm_80"))->fingerprint("hopper"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace gemmd::cuda
