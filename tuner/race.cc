@@ -26,6 +26,10 @@ constexpr double kHopelessRatio = 4;
 constexpr double kDisturbedRatio = 1.06;
 constexpr int kMostRetakes = 2;
 
+// While the baseline's place is in doubt, it and the leader go on alone for this many times as
+// long.
+constexpr int kDoubtFactor = 3;
+
 constexpr size_t kFinalists = 4;
 constexpr size_t kSemifinalists = 10;
 
@@ -98,7 +102,7 @@ bool is_in_doubt(const Field& field) {
   constexpr double kWorthwhileLead = 1.015;
   const Lane& leader = *ranked(field).front();
   return std::ranges::any_of(field, [&](const Lane* lane) {
-    return lane->is_baseline && lane->may_win &&
+    return lane->is_baseline && !lane->samples_us.empty() && lane->may_win &&
            median(paired_ratios(lane->samples_us, leader.samples_us)) > kWorthwhileLead &&
            !is_clearly_faster(leader.samples_us, lane->samples_us);
   });
@@ -130,14 +134,16 @@ double take_sample(const Lane& lane, const RaceRules& rules, const Session& sess
 // Returns how many rounds the field has run.
 int run_rounds(Field field, int rounds, const RaceRules& rules, Session& session) {
   const double start_s = session.elapsed_s();
-  for (; rounds < rules.most_rounds; ++rounds) {
+  for (; rounds < rules.most_rounds * (is_in_doubt(field) ? kDoubtFactor : 1); ++rounds) {
     const double spent_s = session.elapsed_s() - start_s;
     if (rules.precision == 0) {
       narrow(field, rules, rounds, spent_s);
     }
-    if (rounds >= rules.least_rounds && (spent_s > rules.enough_s || is_decided(field, rules)) &&
-        !is_in_doubt(field)) {
-      break;
+    if (rounds >= rules.least_rounds && (spent_s > rules.enough_s || is_decided(field, rules))) {
+      if (!is_in_doubt(field)) {
+        break;
+      }
+      keep_best(field, 1);
     }
     if (!fits_budget(field, rules, session)) {
       keep_best(field, 2);
@@ -163,10 +169,10 @@ RaceRules search_rules(double fastest_us) {
   if (fastest_us > 20'000) {
     least_rounds = fastest_us > 200'000 ? 2 : 3;
   }
-  return {.launches = launches_lasting(1000, fastest_us),
+  return {.launches = launches_lasting(600, fastest_us),
           .least_rounds = least_rounds,
           .most_rounds = 21,
-          .enough_s = 0.12};
+          .enough_s = 0.07};
 }
 
 RaceRules measuring_rules(double fastest_us) {

@@ -19,13 +19,18 @@ constexpr int kPortableClusterBlocks = 8;
 // about half of what is allowed.
 constexpr int kMaxUnpromotedK = 1 << 15;
 
-// The tensor cores keep about 14 bits of FP8 sums, which is enough for this depth.
-constexpr int kMaxUnpromotedFp8K = 256;
+// The tensor cores keep about 14 bits of FP8 sums. Promoting every 256 along K leaves an error of
+// 2e-4, but twice that in the largest sums, which shows wherever a result is kept in FP32.
+int most_unpromoted_fp8_k(const Problem& p) {
+  const bool keeps_f32 = p.amax || p.out_dtype == DType::kF32 ||
+                         p.pre_activation_dtype == DType::kF32 || p.bias_grad_dtype == DType::kF32;
+  return keeps_f32 ? 128 : 256;
+}
 
 int promoted_stages(const Lowering& lowering, const HopperConfig& config) {
   const Problem& p = lowering.problem;
   if (is_fp8(p.a_dtype) && !p.fast_math && p.scale != Scale::kBlock) {
-    const bool in_pairs = 2 * config.tile_k <= kMaxUnpromotedFp8K && config.stages >= 4;
+    const bool in_pairs = 2 * config.tile_k <= most_unpromoted_fp8_k(p) && config.stages >= 4;
     return in_pairs ? 2 : 1;
   }
   return lowering.planes == 3 || p.scale == Scale::kBlock ||
@@ -85,8 +90,8 @@ const char* feature_refusal(const Problem& p, const HopperConfig& config) {
       (config.tile_k != kScaleBlock || (config.swap ? 64 : kScaleBlock) % config.tile_q() != 0)) {
     return "a stage must lie within one block of scales";
   }
-  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > kMaxUnpromotedFp8K) {
-    return "FP8 sums must be promoted at least every 256 along K";
+  if (is_fp8(p.a_dtype) && !p.fast_math && config.tile_k > most_unpromoted_fp8_k(p)) {
+    return "FP8 sums must be promoted every 256 along K, or every 128 for an FP32 result";
   }
   return nullptr;
 }

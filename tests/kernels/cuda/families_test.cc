@@ -53,6 +53,17 @@ TEST_F(CudaFamilies, TooMuchSharedMemoryIsRefused) {
   EXPECT_THAT(catalog_->refusal(large_, config), Optional(HasSubstr("shared memory")));
 }
 
+TEST_F(CudaFamilies, AnAmaxNeedsFp8SumsPromotedEvery128) {
+  Problem problem = checked(
+      Problem{.m = 16, .n = 4096, .k = 4096, .a_dtype = DType::kE4M3, .b_dtype = DType::kE4M3});
+  Config config = guess_for(problem);
+  config.settings["tile_k"] = 256;
+  config.settings["stages"] = 3;
+  EXPECT_EQ(catalog_->refusal(problem, config), std::nullopt);
+  problem.amax = true;
+  EXPECT_THAT(catalog_->refusal(problem, config), Optional(HasSubstr("every 128")));
+}
+
 TEST_F(CudaFamilies, TheLastDefaultTakesEvenAnEmptyProblem) {
   for (const char* arch : {"sm_80", "sm_90", "sm_120"}) {
     const auto catalog = catalog_for(absent_gpu(arch));
