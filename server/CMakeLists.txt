@@ -11,6 +11,7 @@ add_library(gemmd_server STATIC
   choice.cc
   daemon.cc
   device.cc
+  first_use.cc
   gemm_list.cc
   history.cc
   job_queue.cc

@@ -37,6 +37,7 @@ Choice::Choice(Device& device, const Problem& problem, bool constant_b, const Mi
   const bool has_own_winner = constant_b && tuning.constant_b_winner;
   match_ = answer.result.match;
   config_ = to_string((has_own_winner ? *tuning.constant_b_winner : tuning.winner).config);
+  verify_first_use(watch);
 }
 
 CacheAnswer Choice::verified(const CacheAnswer& answer, const Watch& watch) {
@@ -68,21 +69,37 @@ void Choice::tune(const TuneOptions& options, const Watch& watch) {
   }
 }
 
-void Choice::refuse(const std::string& config, const std::string& reason) {
+void Choice::refuse(const std::string& config, const std::string& reason, const Watch& watch) {
   refused_.insert(config);
-  if (config != config_) {
-    return;
+  if (config == config_) {
+    move_on(reason);
+    verify_first_use(watch);
   }
+}
+
+// An exact answer was verified when it was tuned, pinned or imported.
+void Choice::verify_first_use(const Watch& watch) {
+  while (match_ != Match::kExact) {
+    const auto objection = device_->first_use().objection(problem_, config_, watch);
+    if (!objection) {
+      return;
+    }
+    move_on(*objection);
+  }
+}
+
+void Choice::move_on(const std::string& reason) {
+  refused_.insert(config_);
   for (const Config& next : device_->cache().defaults(device_->catalog(), problem_)) {
     if (!refused_.contains(to_string(next))) {
-      note_ = fmt::format("'{}' was passed over: {}", config, reason);
+      note_ = fmt::format("'{}' was passed over: {}", config_, reason);
       config_ = to_string(next);
       match_ = Match::kDefault;
       return;
     }
   }
   fail(ErrorCode::kUnsupported, "no kernel is left for {}; the last was '{}': {}",
-       to_string(problem_), config, reason);
+       to_string(problem_), config_, reason);
 }
 
 v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
@@ -94,7 +111,7 @@ v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
     device.count_use(problem, choice.match(), 1, 0);
   }
   for (const std::string& config : request.refused_configs()) {
-    choice.refuse(config, "the client refused it");
+    choice.refuse(config, "the client refused it", watch);
   }
   worker::Call call;
   to_wire(problem, *call.mutable_build()->mutable_problem());
@@ -108,7 +125,7 @@ v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
       response.set_match(enum_to_wire<v1::Match>(choice.match()));
       return response;
     }
-    choice.refuse(call.build().config(), reply.refusal().reason());
+    choice.refuse(call.build().config(), reply.refusal().reason(), watch);
   }
 }
 

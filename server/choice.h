@@ -31,10 +31,12 @@ class Choice {
   const std::string& note() const { return note_; }
 
   // Moves on to the next best if this is the present one. Throws kUnsupported if none is left.
-  void refuse(const std::string& config, const std::string& reason);
+  void refuse(const std::string& config, const std::string& reason, const Watch& watch);
 
  private:
   CacheAnswer verified(const CacheAnswer& answer, const Watch& watch);
+  void move_on(const std::string& reason);
+  void verify_first_use(const Watch& watch);
   void tune(const TuneOptions& options, const Watch& watch);
 
   Device* device_;

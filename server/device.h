@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "server/first_use.h"
 #include "server/job_queue.h"
 #include "server/supervisor.h"
 #include "server/traffic.h"
@@ -29,6 +30,7 @@ class Device {
   Cache& cache() { return cache_; }
   Supervisor& supervisor() { return supervisor_; }
   JobQueue& queue() { return queue_; }
+  FirstUse& first_use() { return first_use_; }
   const Traffic& traffic() const { return traffic_; }
 
   // Counts in the cache, and in the traffic.
@@ -63,6 +65,7 @@ class Device {
   Cache& cache_;
   std::atomic<uint64_t> tunings_ = 0;
   Traffic traffic_;
+  FirstUse first_use_{*this};
   Supervisor supervisor_;
   JobQueue queue_;
 };

@@ -39,7 +39,7 @@ class ServedRun {
         return;
       }
       Choice& refused = choices_.at(reply.refusal().kernel());
-      refused.refuse(std::string(refused.config()), reply.refusal().reason());
+      refused.refuse(std::string(refused.config()), reply.refusal().reason(), watch_);
     }
   }
 
