@@ -21,5 +21,5 @@ add_subdirectory(gpu)
 add_subdirectory(cuda)
 add_subdirectory(hip)
 
-add_library(gemmd_kernels STATIC devices.cc)
+add_library(gemmd_kernels STATIC devices.cc self_check.cc)
 target_link_libraries(gemmd_kernels PUBLIC gemmd_types PRIVATE gemmd_cpu gemmd_cuda gemmd_hip)

@@ -17,9 +17,10 @@ add_executable(gemmctl
   main.cc
   query_commands.cc
   selection.cc
+  selftest_command.cc
   status_command.cc
   transfer_commands.cc
   tune_commands.cc)
 target_compile_definitions(gemmctl PRIVATE GEMMCTL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gemmctl PRIVATE gemmctl_output gemmd_proto CLI11::CLI11)
+target_link_libraries(gemmctl PRIVATE gemmctl_output gemmd_json gemmd_proto CLI11::CLI11)
 install(TARGETS gemmctl)

@@ -343,6 +343,8 @@ void add_commands(CLI::App& app, Request& request) {
       .inputs();
   CommandFlags(app, request, "status", "Show the devices, libraries, queue and cache",
                status_command);
+  CommandFlags(app, request, "selftest",
+               "Check a device's kernels, and print a report; needs no daemon", selftest_command);
   CommandFlags(app, request, "dashboard", "Print the dashboard's address, and open it in a browser",
                dashboard_command)
       .flag("--no-open", request.no_open, "Only print the address");
@@ -372,8 +374,9 @@ std::optional<Request> parse_command_line(int argc, const char* const* argv) {
   }
   if (request.command == nullptr) {
     reject("name a command: {}; --help shows the usage",
-           app.got_subcommand("cache") ? "cache list, export, import, prune, check, pin or unpin"
-                                       : "tune, shapes, query, bench, status, dashboard or cache");
+           app.got_subcommand("cache")
+               ? "cache list, export, import, prune, check, pin or unpin"
+               : "tune, shapes, query, bench, status, selftest, dashboard or cache");
   }
   if (request.json && request.csv) {
     reject("give --json or --csv, not both");
