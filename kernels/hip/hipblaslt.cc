@@ -24,9 +24,10 @@ struct LtChoice {
 
 const gpu::SettingsTable<LtChoice> kLtConfigTable("hipblaslt",
                                                   {{"rank", &LtChoice::rank, 1, kLtRanks - 1}});
-const gpu::SettingsTable<LtChoice> kLtRuleTable(
-    "hipblaslt", {{"rank", &LtChoice::rank, 0, kLtRanks - 1},
-                  {"workspace_bytes", &LtChoice::workspace_bytes, 0, kLtWorkspaceBytes}});
+const gpu::SettingsTable<LtChoice> kLtRuleTable("hipblaslt",
+                                                {{"rank", &LtChoice::rank, 0, kLtRanks - 1},
+                                                 {"workspace_bytes", &LtChoice::workspace_bytes, 0,
+                                                  kLtWorkspaceBytes}});
 
 int rank_of(const Config& config) {
   return config.settings.empty() ? 0 : kLtConfigTable.read(config).rank;

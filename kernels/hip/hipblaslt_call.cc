@@ -50,7 +50,8 @@ void* handle_for(const Context& context) {
 }
 
 LtType lt_type(DType dtype) {
-  constexpr std::array kTypes = {kLtF32, kLtF16, kLtBF16, kLtE4M3, kLtE5M2, kLtE4M3Fnuz, kLtE5M2Fnuz};
+  constexpr std::array kTypes = {kLtF32,  kLtF16,      kLtBF16,    kLtE4M3,
+                                 kLtE5M2, kLtE4M3Fnuz, kLtE5M2Fnuz};
   return kTypes.at(static_cast<size_t>(dtype));
 }
 
@@ -113,9 +114,9 @@ std::vector<LtHeuristic> LtCall::heuristics(int count, uint64_t workspace_bytes)
   std::vector<LtHeuristic> results(count);
   int found = 0;
   const Context::BesideCapture beside_capture;
-  const int status =
-      lt().hipblasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(), out_.get(),
-                                           out_.get(), made, count, results.data(), &found);
+  const int status = lt().hipblasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(),
+                                                          a_.get(), out_.get(), out_.get(), made,
+                                                          count, results.data(), &found);
   results.resize(status == 0 ? found : 0);
   std::erase_if(results, [&](const LtHeuristic& result) {
     return result.status != 0 || result.workspace_bytes > workspace_bytes;

@@ -36,14 +36,14 @@ struct MfmaConfig : MfmaTile {
   int group = 1;
 };
 
-const gpu::SettingsTable<MfmaConfig> kMfmaTable(
-    "mfma", {{"tile_m", &MfmaConfig::tile_m, 16, 256},
-             {"tile_n", &MfmaConfig::tile_n, 16, 256},
-             {"waves_m", &MfmaConfig::waves_m, 1, 4},
-             {"waves_n", &MfmaConfig::waves_n, 1, 4},
-             {"side", &MfmaConfig::side, 16, 32},
-             {"split_k", &MfmaConfig::split_k, 1, kMaxMfmaSplitK},
-             {"group", &MfmaConfig::group, 1, 64}});
+const gpu::SettingsTable<MfmaConfig> kMfmaTable("mfma", {{"tile_m", &MfmaConfig::tile_m, 16, 256},
+                                                         {"tile_n", &MfmaConfig::tile_n, 16, 256},
+                                                         {"waves_m", &MfmaConfig::waves_m, 1, 4},
+                                                         {"waves_n", &MfmaConfig::waves_n, 1, 4},
+                                                         {"side", &MfmaConfig::side, 16, 32},
+                                                         {"split_k", &MfmaConfig::split_k, 1,
+                                                          kMaxMfmaSplitK},
+                                                         {"group", &MfmaConfig::group, 1, 64}});
 
 // The first four are for few tokens, and the last three fit only gfx950's LDS.
 constexpr std::array<MfmaTile, 14> kMfmaTiles = {{{16, 32, 1, 2, 16},

@@ -27,7 +27,8 @@ class MfmaStep : public gpu::LoadedStep {
         multiply_(context.function(step.code, "gemmd_mfma", false)),
         reduce_(context.function(step.code, "gemmd_mfma_reduce", false)) {
     if (threads_ < device::kWaveLanes) {
-      fail(ErrorCode::kUnsupported, "the plan has blocks of {} threads, less than a wave", threads_);
+      fail(ErrorCode::kUnsupported, "the plan has blocks of {} threads, less than a wave",
+           threads_);
     }
   }
 
@@ -72,8 +73,12 @@ class MfmaStep : public gpu::LoadedStep {
  private:
   int64_t tiles_m(const Problem& p) const { return ceil_div(p.m, rule_.tile_m); }
   // With no columns there is still a bias gradient to write.
-  int64_t tiles_n(const Problem& p) const { return std::max<int64_t>(ceil_div(p.n, rule_.tile_n), 1); }
-  int64_t blocks(const Problem& p) const { return tiles_m(p) * tiles_n(p) * p.batch * rule_.split_k; }
+  int64_t tiles_n(const Problem& p) const {
+    return std::max<int64_t>(ceil_div(p.n, rule_.tile_n), 1);
+  }
+  int64_t blocks(const Problem& p) const {
+    return tiles_m(p) * tiles_n(p) * p.batch * rule_.split_k;
+  }
 
   const Context& context_;
   MfmaRule rule_;

@@ -32,7 +32,9 @@ std::unique_ptr<Backend> backend_of(int ordinal, const std::filesystem::path& co
 Platform hip_platform() {
   return {.kind = DeviceKind::kHip,
           .uuids = hip::gpu_uuids,
-          .open_catalog = [](int ordinal) -> std::unique_ptr<Catalog> { return hip::catalog_of(ordinal); },
+          .open_catalog = [](int ordinal) -> std::unique_ptr<Catalog> {
+            return hip::catalog_of(ordinal);
+          },
           .open_launcher = hip::open_gpu_launcher,
           .open_backend = hip::backend_of};
 }

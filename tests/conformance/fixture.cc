@@ -16,7 +16,8 @@ std::unique_ptr<Backend> open_gpu() {
 }
 
 void Conformance::SetUp() {
-  backend_ = GetParam() == std::string("Cpu") ? open_backend("cpu") : open_gpu();
+  const std::string device = GetParam();
+  backend_ = device == "Gpu" ? open_gpu() : open_backend(device == "Cpu" ? "cpu" : device);
   if (!backend_) {
     GTEST_SKIP() << "there is no GPU";
   }

@@ -9,8 +9,8 @@
 
 namespace gemmd::conformance {
 
-// Runs on the CPU and on the first GPU, and skips if there is none. Compiled kernels are kept in
-// the folder GEMMD_CONFORMANCE_CODE_CACHE, if that is set.
+// Runs on "Cpu", on a device by its name, or on the first "Gpu", skipping if there is none.
+// Compiled kernels are kept in the folder GEMMD_CONFORMANCE_CODE_CACHE, if that is set.
 class Conformance : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override;

@@ -11,3 +11,4 @@ gemmd_test(kernels_test
 
 add_subdirectory(cpu)
 add_subdirectory(cuda)
+add_subdirectory(hip)

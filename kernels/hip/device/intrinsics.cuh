@@ -36,8 +36,8 @@ DEVICE u32 convert_pair(int type, float first, float second) {
 
 // One instruction for a constant selector; HIP's own goes through arrays of bytes.
 DEVICE u32 __byte_perm(u32 low, u32 high, u32 selector) {
-  const u32 bytes = (selector & 7) | (selector & 0x70) << 4 | (selector & 0x700) << 8 |
-                    (selector & 0x7000) << 12;
+  const u32 bytes =
+      (selector & 7) | (selector & 0x70) << 4 | (selector & 0x700) << 8 | (selector & 0x7000) << 12;
   return __builtin_amdgcn_perm(high, low, bytes);
 }
 

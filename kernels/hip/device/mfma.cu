@@ -68,8 +68,8 @@ DEVICE void finish_quad(Epilogue& epilogue, Quad sums, int m, int n) {
   float values[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    values[i] = epilogue.finish(sums[i], row, epilogue.column(n + i), epilogue.earlier(m, n + i), m,
-                                n + i);
+    values[i] =
+        epilogue.finish(sums[i], row, epilogue.column(n + i), epilogue.earlier(m, n + i), m, n + i);
   }
   char* address = epilogue.out_address(m, n);
   if (epilogue.covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
@@ -102,7 +102,8 @@ DEVICE void drain(const Sums& sums, const GemmArguments& gemm, int first_m, int 
       const int n = first_n + j * kSide + lane_column(run);
       const Fragment& from = sums.products[i][j];
       if (m < gemm.m && n < gemm.n) {
-        take_quad(Quad{from[4 * run], from[4 * run + 1], from[4 * run + 2], from[4 * run + 3]}, m, n);
+        take_quad(Quad{from[4 * run], from[4 * run + 1], from[4 * run + 2], from[4 * run + 3]}, m,
+                  n);
       }
     }
     if (sum_rows && lane_index() < kSide && m < gemm.m) {
@@ -163,7 +164,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     Epilogue epilogue(gemm, tile.batch);
     drain(
         sums, gemm, tile.m() + m, tile.n() + n, sum_rows,
-        [&](Quad quad, int m, int n) __attribute__((always_inline)) { finish_quad(epilogue, quad, m, n); },
+        [&](Quad quad, int m, int n)
+            __attribute__((always_inline)) { finish_quad(epilogue, quad, m, n); },
         [&](float sum, int m) { epilogue.store_row_sum(sum, m); });
     epilogue.publish_amax();
   }

@@ -32,15 +32,15 @@ struct Parts {
 };
 
 // Runs the instruction of side 16 or that of side 32 on each Part of the chunks.
-#define GEMMD_MFMA(Part, of_side_16, of_side_32)                                              \
-  const auto b_parts = __builtin_bit_cast(Parts<Part>, b);                                    \
-  const auto a_parts = __builtin_bit_cast(Parts<Part>, a);                                    \
-  _Pragma("unroll") for (u32 i = 0; i < kChunkBytes / sizeof(Part); ++i) {                    \
-    if constexpr (sizeof(Sums) == 4 * sizeof(float)) {                                        \
+#define GEMMD_MFMA(Part, of_side_16, of_side_32)                                                  \
+  const auto b_parts = __builtin_bit_cast(Parts<Part>, b);                                        \
+  const auto a_parts = __builtin_bit_cast(Parts<Part>, a);                                        \
+  _Pragma("unroll") for (u32 i = 0; i < kChunkBytes / sizeof(Part); ++i) {                        \
+    if constexpr (sizeof(Sums) == 4 * sizeof(float)) {                                            \
       sums = __builtin_amdgcn_mfma_f32_##of_side_16(b_parts.of[i], a_parts.of[i], sums, 0, 0, 0); \
-    } else {                                                                                  \
+    } else {                                                                                      \
       sums = __builtin_amdgcn_mfma_f32_##of_side_32(b_parts.of[i], a_parts.of[i], sums, 0, 0, 0); \
-    }                                                                                         \
+    }                                                                                             \
   }
 
 constexpr bool has_five_exponent_bits(int type) { return type == kE5M2 || type == kE5M2Fnuz; }
