@@ -6,12 +6,14 @@ import * as format from "./format.js";
 import { empty, legend, seriesTone } from "./parts.js";
 import { linearScale, logScale, plot, polyline } from "./plot.js";
 
-function rowDot(row, cx, cy, r, tabindex) {
+// Its colour is that of its kernel's place among `kernels`.
+function rowDot(row, kernels, cx, cy, r, tabindex) {
   const href = problemAddress(row);
   const words = `${format.label(row.label)}\n${row.kernel}, ${format.time(row.time_us)}, ` +
     `${format.speed(row.flops_per_s)}, gain ${format.gain(row.gain)}`;
+  const tone = seriesTone(kernels.indexOf(row.kernel));
   return svg("a", { href, tabindex, "data-key": href },
-    svg("title", {}, words), svg("circle", { class: "dot", cx, cy, r }));
+    svg("title", {}, words), svg("circle", { class: `dot ${tone}`, cx, cy, r }));
 }
 
 export function hitRateChart({ step_s, hits, misses }, width) {
@@ -49,7 +51,7 @@ export function hitRateChart({ step_s, hits, misses }, width) {
 }
 
 // `current` is the id of a row to stand out.
-export function gainChart(all, width, current) {
+export function gainChart({ rows: all, kernels, current }, width) {
   const rows = all.filter((row) => row.gain && row.tokens);
   if (!rows.length) {
     return empty("Nothing to compare with", "The vendor's library has no time for this shape.");
@@ -58,13 +60,14 @@ export function gainChart(all, width, current) {
   const across = logScale(rows.map((row) => row.tokens), 2, "Tokens");
   const up = linearScale(Math.min(0.97, ...gains), Math.max(1.1, ...gains) * 1.01, "Gain",
     (tick) => `${format.brief(tick)}×`);
-  return plot({ name: "Gain by token count", width, height: 340, across, up }, (x, y, edge) => [
+  const frame = { name: "Gain by token count", width, height: 340, across, up };
+  const chart = plot(frame, (x, y, edge) => [
     polyline("guide", [[edge.left, y(1)], [edge.right, y(1)]]),
     svg("text", { x: edge.left + 6, y: y(1) - 6 }, "vendor's default"),
-    svg("g", { class: seriesTone(0) },
-      polyline("line", rows.map((row) => [x(row.tokens), y(row.gain)])),
-      rows.map((row) => rowDot(row, x(row.tokens), y(row.gain), row.id === current ? 8 : 4.5))),
+    polyline("line", rows.map((row) => [x(row.tokens), y(row.gain)])),
+    rows.map((row) => rowDot(row, kernels, x(row.tokens), y(row.gain), row.id === current ? 8 : 5)),
   ]);
+  return [chart, legend(kernels)];
 }
 
 // The nominal limits, if the daemon has the device and knows them, or else the best in the cache.
@@ -82,7 +85,7 @@ function roofsOf(points, device) {
   };
 }
 
-export function rooflineChart({ points, device }, width) {
+export function rooflineChart({ points, kernels, device }, width) {
   if (!points.length) return empty("Nothing to plot", "No row of this device has a time.");
   const { peaks, bandwidth, source } = roofsOf(points, device);
   const highest = Math.max(...peaks.map(([, peak]) => peak));
@@ -92,7 +95,6 @@ export function rooflineChart({ points, device }, width) {
   const speeds = [...points.map((point) => point.flops_per_s), highest * 1.2, least * bandwidth];
   const across = logScale([...intensities, highest / bandwidth], 10, "FLOP per byte");
   const up = logScale(speeds.map((speed) => speed / unit), 10, unitName);
-  const kernels = [...new Set(points.map((point) => point.kernel))].sort();
   const chart = plot({ name: "Roofline", width, height: 340, across, up }, (x, y, edge) => [
     polyline("guide",
       [least, highest / bandwidth].map((at) => [x(at), y((at * bandwidth) / unit)])),
@@ -105,8 +107,8 @@ export function rooflineChart({ points, device }, width) {
     svg("text", { x: edge.right - 4, y: edge.bottom - 8, "text-anchor": "end" },
       `slope: ${format.digits(bandwidth / 1e9)} GB/s, ${source}`),
     // There are too many to pass with the Tab key, and the cache's table has the same links.
-    points.map((point) => svg("g", { class: seriesTone(kernels.indexOf(point.kernel)) },
-      rowDot(point, x(point.flops_per_byte), y(point.flops_per_s / unit), 4, -1))),
+    points.map((point) =>
+      rowDot(point, kernels, x(point.flops_per_byte), y(point.flops_per_s / unit), 4, -1)),
   ]);
   return [chart, legend(kernels)];
 }

@@ -52,6 +52,7 @@ export function performance(place) {
       const own = status.devices.find(({ id }) => id === device.id) ?? {};
       const limits = Object.fromEntries(
         Object.entries(own).filter(([name]) => name.endsWith("_per_s")));
+      const kernels = Object.keys(device.kernels);
       const { problem, kernel, time, vendor, gain, speed, state } = COLUMNS;
       return () => {
         reveal(true);
@@ -60,12 +61,12 @@ export function performance(place) {
         weightPicker.show([weights.map(({ id, label }) => [id, format.label(label)]), weight],
           (choices) => select("Weight shape", ...choices, (weight) => place.change({ weight })));
         top.show(device, headline);
-        roofline.show({ points, device: limits }, (data, width) => [
+        roofline.show({ points, kernels, device: limits }, (data, width) => [
           rooflineChart(data, width),
           total > points.length &&
             html("p.muted", {}, `An even sample of the ${format.count(total)} rows.`),
         ]);
-        gains.show(rows, gainChart);
+        gains.show({ rows, kernels }, gainChart);
         listing.show(rows, () =>
           table("This weight shape", [problem, kernel, time, vendor, gain, speed, state], rows));
       };

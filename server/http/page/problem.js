@@ -34,7 +34,7 @@ function details({ row, result }) {
   const unlessNone = (value) => value !== "none" && value;
   return facts(
     ["Winner", html("code", {}, row.config)],
-    ["With a constant B", constantB &&
+    ["Constant B", constantB &&
       [html("code", {}, configText(constantB)), `, ${format.time(constantB.time_us)}`]],
     ["Sizes", `M ${problem.m}, N ${problem.n}, K ${problem.k}, batch ${problem.batch}`],
     ["Layout", problem.layout],
@@ -63,13 +63,17 @@ function candidateTable(result) {
     : badge(candidate.verdict, VERDICT_TONES[candidate.verdict] ?? "bad"));
   const speed = (candidate) => candidate.time_us && meter(
     [candidates[0].time_us / candidate.time_us, isWinner(candidate) ? "good" : seriesTone(0)]);
+  const setting = (candidate) => ([name, value]) => {
+    const isShared = !isWinner(candidate) && candidate.kernel === result.kernel &&
+      result.config[name] === value;
+    return [" ", html(isShared ? "span.faint" : "span", {}, `${name}=${value}`)];
+  };
   const config = (candidate) => [
-    html("code", {}, format.settings(candidate.config) || `${candidate.kernel} default`),
+    html("code", {}, candidate.kernel, Object.entries(candidate.config).map(setting(candidate))),
     candidate.reason && html("p.muted", {}, candidate.reason),
   ];
   return table("Candidates", [
     { name: "Verdict", cell: verdict },
-    { name: "Kernel", kind: "minor", cell: (candidate) => candidate.kernel },
     { name: "Time", kind: "number", cell: (candidate) => format.time(candidate.time_us) },
     { name: "Speed", kind: "minor", cell: speed },
     { name: "Config", kind: "wraps", cell: config },
@@ -82,7 +86,8 @@ export function problem(place) {
     html("div.pair", {},
       card("Details", null, null, about),
       card("Gain by token count", "The same weight shape", null, gains)),
-    card("Candidates", "Every config that the search tried, fastest first", null, candidates));
+    card("Candidates", "Fastest first; settings shared with the winner are faint", null,
+      candidates));
   return {
     title: "Problem",
     tab: "cache",
@@ -92,11 +97,12 @@ export function problem(place) {
       const found = await get("problem", { device, problem });
       const { rows } =
         await get("rows", { device, weight: found.weight, sort: "tokens", limit: 300 });
+      const kernels = [...new Set(rows.map((row) => row.kernel))].sort();
       return () => {
         rest.hidden = false;
         top.show(found, headline);
         about.show(found, details);
-        gains.show(rows, (_, width) => gainChart(rows, width, found.row.id));
+        gains.show({ rows, kernels, current: found.row.id }, gainChart);
         candidates.show(found.result, candidateTable);
       };
     },
