@@ -105,7 +105,9 @@ def test_the_table_is_searched_sorted_and_paged_by_keyboard(page, url):
 
     first.press("Enter")
     expect(figure(page, "Gain")).to_have_text("2.40×")
-    expect(page.get_by_role("table", name="Candidates")).to_contain_text("winner5.00 µsours tile=128")
+    expect(page.get_by_role("table", name="Candidates")).to_contain_text(
+        "winner5.00 µsours tile=128"
+    )
     page.go_back()
     page.get_by_role("searchbox").fill("no such thing")
     expect(page.get_by_text("No row matches")).to_be_visible()
