@@ -87,8 +87,8 @@ class Checks::GpuReference : public Reference {
     checks_.runtime_.synchronize(checks_.stream_);
     std::vector<Deviation> deviations;
     for (const Role role : kOutputRoles) {
-      if (exact(role) != nullptr) {
-        const device::Summary summary = summarize(role);
+      if (extent_of(gemm_.problem, role).element_bytes != 0) {
+        const device::Summary summary = exact(role) ? summarize(role) : device::Summary{};
         deviations.push_back({role, relative(summary.all.error, summary.all.reference),
                               relative(summary.rounding_squares, summary.all.reference),
                               std::sqrt(summary.worst_line_ratio)});
@@ -118,6 +118,7 @@ class Checks::GpuReference : public Reference {
         .rows = static_cast<int>(extent.rows),
         .columns = static_cast<int>(extent.columns),
         .batch = static_cast<int>(extent.batch),
+        .activated = role == Role::kOut && gemm_.problem.activation != Activation::kNone,
         .row_squares = lines,
         .column_squares = lines + extent.batch * extent.rows,
         .summary = summary};

@@ -107,6 +107,7 @@ DEVICE void consume(const GemmArguments& gemm, const Schedule& schedule, Multipl
 #pragma unroll
   for (int band = 0; band < kBands; ++band) {
     own[band].fetch(epilogue, tile.p + multiplier.warp_row(band));
+    drain.prefetch_earlier(epilogue, tile, multiplier.warp_row(band));
   }
 
   // Multiply.

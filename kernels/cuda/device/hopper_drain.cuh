@@ -62,6 +62,22 @@ class Drain {
         by_tma_(schedule.tma_store),
         adds_in_place_(kMayAddInPlace && by_tma_ && gemm.beta == 1 && !gemm.scale_out) {}
 
+  // Asks for what store_rows() will read of C, which would otherwise come from memory chunk by
+  // chunk.
+  DEVICE void prefetch_earlier(const Epilogue& epilogue, Tile tile, int p) const {
+    constexpr int kLine = 128 / kOutBytes;
+    constexpr int kLinesAcross = kSwap ? 1 : (kTileQ + kLine - 1) / kLine;
+    const Tile strip = {tile.batch, tile.p + p, tile.q};
+    for (int i = threadIdx.x % 32; reads_earlier() && i < (kSwap ? kTileQ : 16) * kLinesAcross;
+         i += 32) {
+      const int m = strip.m() + i / kLinesAcross;
+      const int n = strip.n() + i % kLinesAcross * kLine;
+      if (epilogue.covers(m, n)) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(epilogue.out_address(m, n)));
+      }
+    }
+  }
+
   // Takes a warp's 16 rows of the tile, which start at its row `p`.
   DEVICE void store_rows(const float (&sums)[kTileQ / 2], Epilogue& epilogue, const OwnLines& own,
                          const SpreadLines& spread, Tile tile, int p) {
@@ -120,17 +136,27 @@ class Drain {
   static DEVICE int row_of(int i) { return kSwap ? fragment_column(i) : fragment_row(i); }
   static DEVICE int column_of(int i) { return kSwap ? fragment_row(i) : fragment_column(i); }
 
+  DEVICE bool reads_earlier() const { return kAccumulate && !adds_in_place_; }
+
+  // Every load is issued before any is used, and with no branch between them.
   DEVICE void fetch_earlier(float (&values)[kChunkQ / 2], const Epilogue& epilogue,
                             Tile chunk) const {
-#pragma unroll
-    for (float& value : values) {
-      value = 0;
-    }
-    if (kAccumulate && !adds_in_place_) {
+    u32 codes[kChunkQ / 2] = {};
+    if (reads_earlier() && epilogue.covers(chunk.m() + kRows - 1, chunk.n() + kColumns - 1)) {
 #pragma unroll
       for (int i = 0; i < kChunkQ / 2; ++i) {
-        values[i] = epilogue.earlier(chunk.m() + row_of(i), chunk.n() + column_of(i));
+        const char* row = epilogue.out_address(chunk.m() + row_of(i), chunk.n() + column_of(0));
+        codes[i] = load_code(kOutBytes, row, kSwap ? i / 2 % 2 * 8 : i % 2 + i / 4 * 8);
       }
+    } else if (reads_earlier()) {
+#pragma unroll
+      for (int i = 0; i < kChunkQ / 2; ++i) {
+        codes[i] = epilogue.earlier_code(chunk.m() + row_of(i), chunk.n() + column_of(i));
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kChunkQ / 2; ++i) {
+      values[i] = decode(kOutType, codes[i]);
     }
   }
 

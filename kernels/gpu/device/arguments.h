@@ -129,6 +129,7 @@ struct CompareArguments {
   int rows;
   int columns;
   int batch;
+  int activated;
   Squares* row_squares;
   Squares* column_squares;
   Summary* summary;

@@ -201,6 +201,7 @@ extern "C" __global__ void __launch_bounds__(kCheckThreads)
     return;
   }
   Squares columns[kEach] = {};
+  Squares all = {};
   double rounding = 0;
   for (int row = first_row; row < min(first_row + kCompareTile, args.rows); ++row) {
     u32 got[kEach];
@@ -222,6 +223,7 @@ extern "C" __global__ void __launch_bounds__(kCheckThreads)
       }
     }
     line = {warp_sum(line.error), warp_sum(line.reference)};
+    all = {all.error + line.error, all.reference + line.reference};
     if (threadIdx.x % 32 == 0) {
       add_squares(args.row_squares[batch * args.rows + row], line);
     }
@@ -235,26 +237,23 @@ extern "C" __global__ void __launch_bounds__(kCheckThreads)
   rounding = warp_sum(rounding);
   if (threadIdx.x % 32 == 0) {
     atomicAdd(&args.summary->rounding_squares, rounding);
+    add_squares(args.summary->all, all);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kCheckThreads)
     gemmd_summarize(const __grid_constant__ CompareArguments args) {
   const u64 rows = u64{1} * args.batch * args.rows;
-  Squares all = {};
+  // An activation can clip a whole line to nothing, so such a line is measured by the average one.
+  const double least_mean_square =
+      args.activated ? args.summary->all.reference / rows / args.columns : 0;
   double worst = 0;
   for (u64 i = first_index(); i < rows + u64{1} * args.batch * args.columns; i += index_step()) {
     const Squares line = i < rows ? args.row_squares[i] : args.column_squares[i - rows];
-    if (i < rows) {
-      all = {all.error + line.error, all.reference + line.reference};
+    const int length = i < rows ? args.columns : args.rows;
+    if (length >= kShortestLine && line.error != 0) {
+      worst = fmax(worst, line.error / fmax(line.reference, least_mean_square * length));
     }
-    if ((i < rows ? args.columns : args.rows) >= kShortestLine && line.error != 0) {
-      worst = fmax(worst, line.error / line.reference);
-    }
-  }
-  all = {warp_sum(all.error), warp_sum(all.reference)};
-  if (threadIdx.x % 32 == 0) {
-    add_squares(args.summary->all, all);
   }
   // Doubles that are not negative sort as their bits do.
   if (worst > args.summary->worst_line_ratio) {
