@@ -1,5 +1,7 @@
 #include "gemmd/config.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -33,7 +35,7 @@ int64_t Config::at(std::string_view name) const {
 std::string to_string(const Config& config) {
   std::string text = config.family;
   for (const auto& [name, value] : config.settings) {
-    text += fmt::format(" {}={}", name, value);
+    text.append(" ").append(name).append("=").append(fmt::format_int(value).c_str());
   }
   return text;
 }

@@ -28,11 +28,8 @@ class SettingsTable {
 
   // Throws kUnsupported for a setting that is unknown, missing or out of range.
   Struct read(const Config& config) const {
-    for (const auto& given : config.settings) {
-      const auto names_it = [&](const Setting& setting) { return setting.name == given.first; };
-      if (std::none_of(settings_.begin(), settings_.end(), names_it)) {
-        fail(ErrorCode::kUnsupported, "{} has no setting {}", family_, given.first);
-      }
+    if (config.settings.size() != settings_.size()) {
+      refuse_unknown(config);
     }
     Struct values = {};
     for (const Setting& setting : settings_) {
@@ -56,6 +53,15 @@ class SettingsTable {
   }
 
  private:
+  void refuse_unknown(const Config& config) const {
+    for (const auto& given : config.settings) {
+      const auto names_it = [&](const Setting& setting) { return setting.name == given.first; };
+      if (std::none_of(settings_.begin(), settings_.end(), names_it)) {
+        fail(ErrorCode::kUnsupported, "{} has no setting {}", family_, given.first);
+      }
+    }
+  }
+
   std::string_view family_;
   std::vector<Setting> settings_;
 };
