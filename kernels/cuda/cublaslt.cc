@@ -133,14 +133,14 @@ class LtFamily : public Family {
   }
 
   // Unverified, it is offered only where it is known to round once and to be quick.
-  std::optional<Candidate> guess(const Problem& problem) const override {
+  std::vector<Candidate> guesses(const Problem& problem) const override {
     const Problem& p = problem;
     const bool plain = !p.accumulate && !p.has_bias_grad() && p.a_dtype != DType::kF32 &&
                        p.scale != Scale::kRow && is_aligned(p);
     if (!plain || lt_refusal(device_, p, lower_for_lt(p, false)) != nullptr) {
-      return std::nullopt;
+      return {};
     }
-    return Candidate{{name()}, estimate_us(p)};
+    return {Candidate{{name()}, estimate_us(p)}};
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

@@ -1,5 +1,7 @@
 // The Hopper family: its settings, and the kernel and the launch that they stand for.
 
+#include <limits>
+
 #include "kernels/cuda/hopper_space.h"
 #include "kernels/cuda/tiled.h"
 #include "kernels/digest.h"
@@ -130,10 +132,20 @@ class HopperFamily : public Family {
     }
   }
 
-  std::optional<Candidate> guess(const Problem& problem) const override {
-    const std::vector<RankedHopper> ranked = rank_hopper_configs(device_, problem);
-    const auto safe = std::ranges::find(ranked, false, &RankedHopper::may_spill);
-    return safe == ranked.end() ? std::nullopt : std::optional(to_candidate(*safe));
+  // Only compiling tells whether a kernel spills, so each guess is followed by the best that holds
+  // fewer sums. Otherwise a spill would leave the call to the portable family.
+  std::vector<Candidate> guesses(const Problem& problem) const override {
+    constexpr size_t kMostGuesses = 4;
+    std::vector<Candidate> list;
+    int fewest_registers = std::numeric_limits<int>::max();
+    for (const RankedHopper& ranked : rank_hopper_configs(device_, problem)) {
+      if (list.size() < kMostGuesses && !ranked.may_spill &&
+          ranked.sum_registers < fewest_registers) {
+        fewest_registers = ranked.sum_registers;
+        list.push_back(to_candidate(ranked));
+      }
+    }
+    return list;
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

@@ -123,8 +123,9 @@ class Space {
     for (const int blocks : {2, 1}) {
       config.stages = static_cast<int>(
           std::min<int64_t>(most_stages(device_, lowering_, config, blocks), useful));
+      const HopperShape shape = shape_of(device_, lowering_, config);
       if (config.stages == earlier || hopper_refusal(device_, lowering_, config) != nullptr ||
-          shape_of(device_, lowering_, config).resident_blocks < blocks) {
+          shape.resident_blocks < blocks) {
         continue;
       }
       earlier = config.stages;
@@ -135,7 +136,8 @@ class Space {
       ranked_.push_back({.config = config,
                          .estimate_us = estimate_us,
                          .reads_b_early = !lowering_.repacks_b && estimate_us < kShortLaunchUs,
-                         .may_spill = shape_of(device_, lowering_, config).may_spill});
+                         .sum_registers = shape.sum_registers,
+                         .may_spill = shape.may_spill});
     }
   }
 

@@ -10,6 +10,7 @@ struct RankedHopper {
   HopperConfig config;
   double estimate_us = 0;
   bool reads_b_early = false;
+  int sum_registers = 0;
   bool may_spill = false;
   bool shortlisted = false;
 };

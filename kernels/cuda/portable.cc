@@ -65,8 +65,8 @@ class PortableFamily : public Family {
     }
   }
 
-  std::optional<Candidate> guess(const Problem& problem) const override {
-    return candidates(problem).front();
+  std::vector<Candidate> guesses(const Problem& problem) const override {
+    return {candidates(problem).front()};
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

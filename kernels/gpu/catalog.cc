@@ -58,9 +58,7 @@ std::optional<std::string> GpuCatalog::refusal(const Problem& problem, const Con
 std::vector<Config> GpuCatalog::defaults(const Problem& problem) const {
   std::vector<Candidate> guesses;
   for (const auto& family : families_) {
-    if (std::optional<Candidate> guess = family->guess(problem)) {
-      guesses.push_back(std::move(*guess));
-    }
+    std::ranges::move(family->guesses(problem), std::back_inserter(guesses));
   }
   std::ranges::stable_sort(guesses.begin(), guesses.end() - 1, {}, &Candidate::estimate_us);
   std::vector<Config> configs;

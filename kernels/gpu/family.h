@@ -29,8 +29,8 @@ class Family {
   // Throws kUnsupported, with the reason, unless the config can run the problem. Needs no context.
   virtual void check(const Problem& problem, const Config& config) const = 0;
 
-  // The best guess with no tuning, if it has one. Needs no context.
-  virtual std::optional<Candidate> guess(const Problem& problem) const = 0;
+  // Its choices with no tuning, if it has any, best first. Needs no context.
+  virtual std::vector<Candidate> guesses(const Problem& problem) const = 0;
 
   virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
 

@@ -75,8 +75,9 @@ class LtFamily : public gpu::Family {
     }
   }
 
-  std::optional<Candidate> guess(const Problem& problem) const override {
-    return lt_refusal(device_, problem) ? std::nullopt : std::optional(ranked(problem, 0));
+  std::vector<Candidate> guesses(const Problem& problem) const override {
+    return lt_refusal(device_, problem) ? std::vector<Candidate>{}
+                                        : std::vector{ranked(problem, 0)};
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

@@ -87,10 +87,10 @@ class MfmaFamily : public gpu::Family {
     }
   }
 
-  std::optional<Candidate> guess(const Problem& problem) const override {
+  std::vector<Candidate> guesses(const Problem& problem) const override {
     const std::vector<Candidate> all = candidates(problem);
-    return *std::ranges::find_if(
-        all, [](const Candidate& one) { return kMfmaTable.read(one.config).is_modest(); });
+    return {*std::ranges::find_if(
+        all, [](const Candidate& one) { return kMfmaTable.read(one.config).is_modest(); })};
   }
 
   std::vector<Candidate> candidates(const Problem& problem) const override {

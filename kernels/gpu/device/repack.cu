@@ -160,9 +160,17 @@ DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int
   } else {
 #pragma unroll
     for (int i = 0; i < 64; ++i) {
+#ifdef __CUDACC_RTC__
       if (row + i / 4 < args.rows && column + i % 4 < args.columns) {
         words[i / 4] |= load_code(1, from, i / 4 * args.from.pitch + i % 4) << i % 4 * 8;
       }
+#else
+      // AMD's chips have too few registers for a mask of lanes for each load, so these repeat the
+      // edge, which goes to the padding.
+      const i64 index =
+          min(i / 4, args.rows - 1 - row) * args.from.pitch + min(i % 4, args.columns - 1 - column);
+      words[i / 4] |= load_code(1, from, index) << i % 4 * 8;
+#endif
     }
   }
 #pragma unroll

@@ -65,10 +65,10 @@ class CudaCompile : public testing::Test {
     problem = checked(problem);
     SCOPED_TRACE(to_string(problem) + " on " + arch);
     CodeCache code(kNvrtc, arch, {});
-    const std::optional<Candidate> guess = family.guess(problem);
-    ASSERT_TRUE(guess.has_value());
+
     const DeviceInfo device = absent_gpu(arch);
-    const Plan plan = catalog_for(device)->build(problem, guess->config, code);
+    const Plan plan =
+        catalog_for(device)->build(problem, family.guesses(problem).at(0).config, code);
     ASSERT_FALSE(plan.steps.empty());
     for (const Step& step : plan.steps) {
       EXPECT_THAT(step.code, testing::StartsWith("\177ELF"));
@@ -81,6 +81,26 @@ TEST_F(CudaCompile, HopperKernelsCompileWithoutSpilling) {
   for (const Problem& problem : sample_problems()) {
     expect_guess_builds(*hopper_family(absent_gpu("sm_90")), "sm_90", problem);
   }
+}
+
+TEST_F(CudaCompile, AGuessThatSpillsIsFollowedByAHopperKernelThatDoesNot) {
+  const Problem problem = checked(Problem{.m = 6144,
+                                          .n = 4096,
+                                          .k = 4096,
+                                          .layout = Layout::kNT,
+                                          .out_dtype = kF32,
+                                          .accumulate = true});
+  const auto catalog = catalog_for(absent_gpu("sm_90"));
+  CodeCache code(kNvrtc, "sm_90", {});
+  for (const Config& config : catalog->defaults(problem)) {
+    try {
+      EXPECT_EQ(catalog->build(problem, config, code).config.family, "hopper");
+      return;
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("spills"));
+    }
+  }
+  FAIL() << "no default could be built";
 }
 
 TEST_F(CudaCompile, PortableKernelsCompileForEveryArchitecture) {

@@ -17,7 +17,7 @@ using testing::Optional;
 class CudaFamilies : public testing::Test {
  protected:
   static Config guess_for(const Problem& problem) {
-    return hopper_family(absent_gpu("sm_90"))->guess(checked(problem)).value_or(Candidate{}).config;
+    return hopper_family(absent_gpu("sm_90"))->guesses(checked(problem)).at(0).config;
   }
 
   std::unique_ptr<GpuCatalog> catalog_ = catalog_for(absent_gpu("sm_90"));

@@ -122,12 +122,9 @@ TEST_P(HipCompiler, ClangUsesTheIntendedInstructionsAndSpillsNothing) {
     std::string text;
     for (const gpu::Recipe& recipe : recipes) {
       text = assembly_of(*recipe.source);
-      for (const char* key : {".vgpr_spill_count:", ".private_segment_fixed_size:"}) {
+      for (const char* key :
+           {".vgpr_spill_count:", ".sgpr_spill_count:", ".private_segment_fixed_size:"}) {
         EXPECT_EQ(words_after(text, key), Words{"0"}) << key;
-      }
-      // The edge masks of the repack that transposes FP8 overflow into lanes of a vector register.
-      if (recipe.step.rule.family == "mfma" || recipe.step.rule.at("transpose") == 0) {
-        EXPECT_EQ(words_after(text, ".sgpr_spill_count:"), Words{"0"});
       }
       EXPECT_EQ(words_after(text, ".wavefront_size:"), Words{"64"});
     }
