@@ -1,8 +1,10 @@
 #include "kernels/cuda/nvrtc.h"
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -23,11 +25,24 @@ struct Nvrtc {
   GEMMD_NVRTC_FUNCTIONS(GEMMD_DECLARE_FUNCTION)
 };
 
+// NVRTC opens this library by its bare name, which the loader does not find in a folder that is off
+// its path, such as a wheel's, unless it is loaded already.
+void preload_builtins(const Nvrtc& table) {
+  int major = 0;
+  int minor = 0;
+  table.nvrtcVersion(&major, &minor);
+  if (Dl_info info; dladdr(reinterpret_cast<void*>(table.nvrtcVersion), &info) != 0) {
+    const std::string file = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+    dlopen(std::filesystem::path(info.dli_fname).replace_filename(file).c_str(), RTLD_LAZY);
+  }
+}
+
 const Nvrtc& nvrtc() {
   static const Nvrtc loaded = [] {
     const Library library = Library::open_toolkit("nvrtc", usable_cuda_major());
     Nvrtc table;
     GEMMD_NVRTC_FUNCTIONS(GEMMD_BIND_FUNCTION)
+    preload_builtins(table);
     return table;
   }();
   return loaded;
