@@ -19,7 +19,7 @@ trap clean_up EXIT
 installed() {
   cmake --install "$build_folder" --prefix "$scratch/prefix"
   cp -r "$source_folder/examples" "$scratch"
-  cmake -S "$scratch/examples" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/prefix"
+  cmake -G Ninja -S "$scratch/examples" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$scratch/prefix"
   cmake --build "$scratch/build"
   diff <("$scratch/build/gemmd_example_local") <(printf '58 64\n139 154\n')
   "$scratch/build/gemmd_example_served"
