@@ -1,8 +1,9 @@
 // gemmd with a backend that misbehaves on request. The file `fault` beside the cache has a line
 // with one of these, and then a line with the config that it strikes, or an empty one for all:
-//   crash, crash_once, hang, double (the result), slow (50 ms a launch), refuse (to build)
-// Any device name is the CPU over again. One that starts with "other" is of another model, and the
-// worker of one that starts with "broken" does not start.
+//   crash, crash_once, hang, double (the result), slow (50 ms a launch), refuse (to build),
+//   stray_once (the kernel writes to an unmapped address)
+// A real GPU is itself. Any other device name is the CPU over again. One that starts with "other"
+// is of another model, and the worker of one that starts with "broken" does not start.
 
 #include <csignal>
 #include <fstream>
@@ -41,6 +42,9 @@ class FaultyExecutable final : public Executable {
     const std::string fault = fault_of(config_);
     Gemm call = gemm;
     call.alpha *= fault == "double" ? 2 : 1;
+    if (fault == "stray_once" && std::filesystem::remove(fault_file)) {
+      call.out.data = reinterpret_cast<void*>(0x1000);
+    }
     real_->launch(call, workspace, stream);
     if (fault == "crash" || (fault == "crash_once" && std::filesystem::remove(fault_file))) {
       raise(SIGKILL);
@@ -141,8 +145,10 @@ class RenamedCatalog final : public Catalog {
   DeviceInfo info_;
 };
 
+bool is_gpu(std::string_view device) { return device.starts_with("GPU-"); }
+
 std::unique_ptr<Catalog> open_renamed(std::string_view device) {
-  return std::make_unique<RenamedCatalog>(device);
+  return is_gpu(device) ? open_catalog(device) : std::make_unique<RenamedCatalog>(device);
 }
 
 std::unique_ptr<Backend> open_faulty(std::string_view device,
@@ -151,7 +157,7 @@ std::unique_ptr<Backend> open_faulty(std::string_view device,
     fail(ErrorCode::kUnavailable, "it has fallen off the bus");
   }
   fault_file = code_cache.parent_path() / "fault";
-  return std::make_unique<FaultyBackend>(open_backend("cpu", code_cache));
+  return std::make_unique<FaultyBackend>(open_backend(is_gpu(device) ? device : "cpu", code_cache));
 }
 
 }  // namespace
