@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gemmd/device.h"
+#include "gemmd/problem.h"
 #include "server/worker_wire.h"
 
 namespace gemmd::server {

@@ -92,22 +92,23 @@ void Runner::run(const worker::Run& request, worker::Reply& reply) {
     kernels.push_back(loaded.executable.get());
   }
 
-  std::vector<ListedGemm> list(request.gemms().size() / sizeof(ListedGemm));
-  request.gemms().copy(reinterpret_cast<char*>(list.data()), list.size() * sizeof(ListedGemm));
-  uint64_t workspace_bytes = 0;
+  std::vector<Pattern> patterns(request.patterns().size() / sizeof(Pattern));
+  request.patterns().copy(reinterpret_cast<char*>(patterns.data()),
+                          patterns.size() * sizeof(Pattern));
+  const std::vector<ListEntry> entries =
+      entries_of({request.entries().data(), static_cast<size_t>(request.entries_size())}, patterns);
   double allowance_s = 0;
-  for (ListedGemm& listed : list) {
-    for (const Role role : kRoles) {
-      if (const uint64_t id = listed.buffer(role); id != 0) {
-        listed.gemm[role].data = buffers_.at(id).memory->data() + listed.offset_bytes(role);
-      }
+  for (const ListEntry entry : entries) {
+    Pattern& pattern = patterns[entry.pattern()];
+    if (const auto reason = kernels.at(pattern.kernel)->refusal(place(pattern, entry))) {
+      return refuse_kernel(reply, pattern.kernel, *reason);
     }
-    const Executable& kernel = *kernels.at(listed.kernel);
-    if (const auto reason = kernel.refusal(listed.gemm)) {
-      return refuse_kernel(reply, listed.kernel, *reason);
-    }
-    workspace_bytes = std::max(workspace_bytes, kernel.workspace_bytes(listed.gemm.problem));
-    allowance_s += heartbeat_.allowance_s(listed.gemm.problem);
+    allowance_s += heartbeat_.allowance_s(pattern.gemm.problem);
+  }
+  uint64_t workspace_bytes = 0;
+  for (const Pattern& pattern : patterns) {
+    workspace_bytes =
+        std::max(workspace_bytes, kernels[pattern.kernel]->workspace_bytes(pattern.gemm.problem));
   }
   if (!workspace_ || workspace_->size_bytes() < workspace_bytes) {
     workspace_.reset();
@@ -116,17 +117,27 @@ void Runner::run(const worker::Run& request, worker::Reply& reply) {
 
   heartbeat_.allow(allowance_s);
   heartbeat_.activity().run_begun = request.serial();
-  launch(list, kernels);
+  launch(entries, patterns, kernels);
   if (workspace_->size_bytes() > kMaxKeptWorkspaceBytes) {
     workspace_.reset();
   }
 }
 
-void Runner::launch(std::span<const ListedGemm> list, std::span<const Executable* const> kernels) {
+const Gemm& Runner::place(Pattern& pattern, ListEntry entry) const {
+  for (size_t operand = 0; operand < pattern.given_count; ++operand) {
+    pattern.gemm[pattern.given[operand].role].data =
+        buffers_.at(entry.buffer(operand)).memory->data() + entry.offset_bytes(operand);
+  }
+  return pattern.gemm;
+}
+
+void Runner::launch(std::span<const ListEntry> entries, std::span<Pattern> patterns,
+                    std::span<const Executable* const> kernels) {
+  const Workspace workspace = {workspace_->data(), workspace_->size_bytes()};
   try {
-    for (const ListedGemm& listed : list) {
-      kernels[listed.kernel]->launch(listed.gemm, {workspace_->data(), workspace_->size_bytes()},
-                                     backend_.stream());
+    for (const ListEntry entry : entries) {
+      Pattern& pattern = patterns[entry.pattern()];
+      kernels[pattern.kernel]->launch(place(pattern, entry), workspace, backend_.stream());
     }
     backend_.launcher().synchronize(backend_.stream());
   } catch (const std::exception& error) {

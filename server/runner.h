@@ -8,6 +8,7 @@
 #include "kernels/backend.h"
 #include "proto/mapping.h"
 #include "server/heartbeat.h"
+#include "server/pattern.h"
 
 namespace gemmd::server {
 
@@ -32,7 +33,10 @@ class Runner {
   uint64_t open(const worker::OpenBuffer& request, const Descriptor& memfd);
   const LoadedKernel& load(const worker::Kernel& kernel);
   void run(const worker::Run& request, worker::Reply& reply);
-  void launch(std::span<const ListedGemm> list, std::span<const Executable* const> kernels);
+  // Gives the pattern the entry's addresses.
+  const Gemm& place(Pattern& pattern, ListEntry entry) const;
+  void launch(std::span<const ListEntry> entries, std::span<Pattern> patterns,
+              std::span<const Executable* const> kernels);
 
   Backend& backend_;
   const Heartbeat& heartbeat_;

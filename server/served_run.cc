@@ -11,8 +11,7 @@ class ServedRun {
  public:
   ServedRun(Device& device, const GemmList& list, MissPolicy policy, Watch watch)
       : device_(device), list_(list), policy_(std::move(policy)), watch_(std::move(watch)) {
-    const std::vector<ListedGemm>& gemms = list.gemms();
-    call_.mutable_run()->set_gemms(gemms.data(), gemms.size() * sizeof(ListedGemm));
+    list.write_to(*call_.mutable_run());
   }
 
   // Returns what ran for each group.
@@ -106,7 +105,7 @@ void run_served(Device& device, Holdings& holdings, const v1::RunRequest& reques
                 const Watch& watch, v1::RunResponse& response) {
   MissPolicy policy = read_miss_policy(device, request.on_miss(), request.tune_options());
   const GemmList list(request, device, holdings);
-  if (list.gemms().empty()) {
+  if (list.patterns().empty()) {
     return;
   }
   ServedRun run(device, list, std::move(policy), watch);
@@ -119,8 +118,8 @@ void run_served(Device& device, Holdings& holdings, const v1::RunRequest& reques
     reports[group].set_config(choice.config());
     reports[group].set_note(valid_utf8(choice.note()));
   }
-  for (const ListedGemm& listed : list.gemms()) {
-    *response.add_served() = reports[listed.kernel];
+  for (const Pattern& pattern : list.patterns()) {
+    *response.add_served() = reports[pattern.kernel];
   }
 }
 

@@ -3,9 +3,7 @@
 #include <array>
 #include <atomic>
 #include <string_view>
-#include <type_traits>
 
-#include "gemmd/gemm.h"
 #include "proto/descriptor.h"
 #include "server/clock.h"
 #include "worker.pb.h"
@@ -41,22 +39,6 @@ std::string read_text(const Activity::Text& text);
 
 // Allowed, beyond the hang timeout, for starting a driver or compiling a kernel.
 inline constexpr double kCompileAllowanceS = 120;
-
-// An address that stands for the start of any buffer. It is aligned as a real one is.
-inline constexpr uintptr_t kBufferOrigin = 4096;
-
-// A checked call, whose addresses count from kBufferOrigin.
-struct ListedGemm {
-  Gemm gemm;
-  std::array<uint64_t, kRoles.size()> buffers = {};  // By role; 0 if it is not given.
-  size_t kernel = 0;                                 // In worker::Run::kernels.
-
-  uint64_t buffer(Role role) const { return buffers[static_cast<size_t>(role)]; }
-  uint64_t offset_bytes(Role role) const {
-    return reinterpret_cast<uintptr_t>(gemm[role].data) - kBufferOrigin;
-  }
-};
-static_assert(std::is_trivially_copyable_v<ListedGemm>);
 
 // These return false if the other end has gone.
 bool send_message(int socket, const google::protobuf::Message& message, int passed = -1);

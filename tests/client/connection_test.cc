@@ -44,8 +44,11 @@ TEST_F(Connections, MemoryThatIsNotSharedIsNamed) {
 
 TEST_F(Connections, AListLargerThanAnyWindowGoesThrough) {
   Ones call(client, problem_of(1, 1, 1));
-  call.gemm.beta = 1;
-  EXPECT_EQ(client.run(std::vector(60000, call.gemm)).size(), 60000);
+  std::vector list(60000, call.gemm);
+  for (size_t index = 0; index < list.size(); ++index) {
+    list[index].alpha = static_cast<float>(index + 1);  // So that no two share a pattern.
+  }
+  EXPECT_EQ(client.run(list).size(), 60000);
   EXPECT_EQ(call.out.values(), Values{60000});
 }
 

@@ -128,6 +128,34 @@ TEST_F(Answers, RunsAListInOrder) {
   EXPECT_TRUE(client.run(std::span<const Gemm>()).empty());
 }
 
+TEST_F(Answers, KeepsApartTheGemmsOfAListThatDifferInOneThing) {
+  const Ones call(client, problem_of(2, 8, 8));
+  const Array twos(client, DType::kF32, 32, 2);
+  const Array gaps(client, DType::kF32, 32, 3);
+  for (int index = 8; index < 16; ++index) {
+    gaps.set(index, NAN);
+  }
+  std::vector<Gemm> list(8, call.gemm);
+  list[1].a = {twos.data()};
+  list[2].a = {twos.data() + 4};
+  list[3].a = {gaps.data(), 16};
+  list[4].alpha = 0.5;
+  list[5].beta = 1;
+  list[6].bias = {twos.data()};
+  std::vector<Array> outputs;
+  for (Gemm& gemm : list) {
+    gemm.out = {outputs.emplace_back(client, DType::kF32, 16, 1).data()};
+  }
+  client.tune(call.gemm.problem);
+  const std::vector<Served> served = client.run(list, {OnMiss::kNever});
+  const std::array<double, 8> expected = {8, 16, 16, 24, 4, 9, 10, 8};
+  for (size_t index = 0; index < list.size(); ++index) {
+    EXPECT_EQ(outputs[index].values(), Values{expected.at(index)}) << index;
+    const bool has_own_key = index == 2 || index == 5 || index == 6;
+    EXPECT_EQ(served.at(index).match != Match::kExact, has_own_key) << index;
+  }
+}
+
 TEST_F(Answers, RunsEmptyProblemsWithoutTuning) {
   const Ones no_rows(client, problem_of(0, 8, 8));
   const Ones no_sum(client, problem_of(8, 8, 0), 5);

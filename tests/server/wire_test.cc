@@ -138,6 +138,48 @@ TEST_F(Wire, ABadGemmIsNamedAndKeepsTheWholeListFromRunning) {
   EXPECT_EQ(output(), Values{0});
 }
 
+TEST_F(Wire, EveryGemmOfAPackedListIsCheckedBeforeAnyRuns) {
+  const uint64_t out = register_file(out_file);
+  const uint64_t in = inputs;
+  // The first GEMM is sound, and these entries follow it.
+  const auto run_packed = [&](const std::vector<uint64_t>& more, int patterns = 1) {
+    v1::RunRequest request = request_for(0);
+    request.mutable_gemms(0)->set_beta(1);
+    v1::PackedList& packed = *request.mutable_packed();
+    while (packed.patterns_size() < patterns) {
+      *packed.add_patterns() = request.gemms(0);
+    }
+    request.clear_gemms();
+    const std::array<uint64_t, 7> first = {0, in, 0, in, 0, out, 0};
+    packed.mutable_entries()->Add(first.begin(), first.end());
+    packed.mutable_entries()->Add(more.begin(), more.end());
+    return run(request);
+  };
+  const auto refused = [&](const std::string& words, const std::vector<uint64_t>& more,
+                           int patterns = 1) {
+    return fails(ErrorCode::kInvalidArgument, words, [&] { run_packed(more, patterns); });
+  };
+  const uint64_t larger = register_file(make_memfd(8192));
+  EXPECT_TRUE(refused("GEMM 1 of the list: operand out needs 4096 bytes at offset 16",
+                      {0, in, 0, in, 0, out, 16}));
+  EXPECT_TRUE(refused("offset 18446744073709551600", {0, in, UINT64_MAX - 15, in, 0, out, 0}));
+  EXPECT_TRUE(refused("its pattern has it at 0 modulo 16", {0, larger, 4, in, 0, out, 0}));
+  EXPECT_TRUE(refused("needs 7 entries, but only 6", {0, in, 0, in, 0, out}));
+  EXPECT_TRUE(refused("names pattern 1, but there are 1", {1, in, 0, in, 0, out, 0}));
+  EXPECT_TRUE(refused("names pattern 2", {2, in, 0, in, 0, out, 0}, 3));
+  EXPECT_TRUE(refused("no GEMM of the list uses pattern 1", {}, 2));
+  EXPECT_TRUE(fails(ErrorCode::kNotFound, "has no buffer 0", [&] {
+    run_packed({0, in, 0, 0, 0, out, 0});
+  }));
+  v1::RunRequest both = request_for(out);
+  both.mutable_packed();
+  EXPECT_TRUE(fails(ErrorCode::kInvalidArgument, "both", [&] { run(both); }));
+  EXPECT_EQ(output(), Values{0});
+
+  EXPECT_EQ(run_packed({0, in, 0, in, 0, out, 0}).served_size(), 1);
+  EXPECT_EQ(output(), Values{64});
+}
+
 TEST_F(Wire, OnlyASealedWritableMemfdIsTaken) {
   const auto refused = [&](const std::string& words, const Descriptor& file) {
     return fails(ErrorCode::kInvalidArgument, words, [&] { register_file(file); });
