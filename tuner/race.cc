@@ -66,7 +66,16 @@ bool trails(const Lane& lane, const Lane& leader) {
 
 void drop_trailing(Field& field) {
   const Lane* leader = ranked(field).front();
-  std::erase_if(field, [&](const Lane* lane) { return trails(*lane, *leader); });
+  std::erase_if(field,
+                [&](const Lane* lane) { return !lane->is_baseline && trails(*lane, *leader); });
+  // Any of the rest may yet win, and none may do so without having beaten the baseline.
+  const auto baseline = std::ranges::find_if(field, &Lane::is_baseline);
+  const auto beats_it = [&](const Lane* lane) {
+    return lane == *baseline || trails(**baseline, *lane);
+  };
+  if (baseline != field.end() && *baseline != leader && std::ranges::all_of(field, beats_it)) {
+    field.erase(baseline);
+  }
 }
 
 void keep_best(Field& field, size_t count) {

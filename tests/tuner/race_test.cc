@@ -7,6 +7,7 @@
 #include <set>
 
 #include "tests/tuner/support.h"
+#include "tuner/race.h"
 #include "tuner/statistics.h"
 #include "tuner/tuner.h"
 
@@ -81,6 +82,31 @@ TEST(Race, TuningsHalfOfThemBesideOtherWorkEndWithinThreePercent) {
     const Tuning tuning = race_of(backend);
     EXPECT_LE(true_time_us(backend, tuning.winner.config), 1.03 * 50) << run;
     EXPECT_EQ(tuning.contended, backend.contended);
+  }
+}
+
+TEST(Race, NeverReportsAWinnerBehindTheVendorAmidBurstsOfOtherWork) {
+  std::mt19937 random(4);
+  std::uniform_real_distribution<double> uniform;
+  for (int run = 0; run < 500; ++run) {
+    bool is_hit = false;
+    const auto lane_of = [&](double time_us) {
+      const auto sample_us = [&, time_us] {
+        is_hit = uniform(random) < 0.8 ? is_hit : uniform(random) < 0.7;
+        return time_us * (1 + (is_hit ? 2 : 0.01) * uniform(random));
+      };
+      return Lane{sample_us, sample_us()};
+    };
+    std::vector<Lane> lanes = {lane_of(60 + 20 * uniform(random))};
+    lanes.front().is_baseline = true;
+    while (lanes.size() < 16) {
+      lanes.push_back(lane_of(49 + lanes.size()));
+    }
+    const TuneHooks hooks = {.now_s = [] { return 0; }};
+    Session session(hooks, 1);
+    run_race(lanes, search_rules(50), session);
+    const Standings standings = judge(lanes);
+    EXPECT_LE(standings.times_us[standings.winner], standings.times_us.front()) << run;
   }
 }
 
