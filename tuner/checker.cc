@@ -18,6 +18,10 @@ constexpr int kLeadToPass = 3;
 constexpr int kLeadToFail = 7;
 constexpr int kMostTrials = 64;
 
+// With a shorter K, a tiny input makes a whole row or column vanish, which may then have any
+// relative error. The whole output's error still counts.
+constexpr int64_t kSteadyLineK = 4;
+
 // A launch this short is run again for its time, since one hiccup would dwarf it.
 constexpr double kShortLaunchUs = 3000;
 
@@ -25,15 +29,6 @@ bool is_tiny(const Problem& problem, Role role) {
   // The largest of many values is never small.
   const Extent extent = extent_of(problem, role == Role::kAmax ? Role::kOut : role);
   return extent.batch * extent.rows * extent.columns < kSteadyElements;
-}
-
-// A row or column can vanish, and so have any relative error, if it comes from a few products or
-// if it is short and an activation clips all of it. The whole output's error still counts.
-bool lines_may_vanish(const Problem& problem, Role role) {
-  const auto is_short = [](int64_t length) { return length >= 16 && length < 128; };
-  const bool is_clipped = role == Role::kOut && problem.activation != Activation::kNone;
-  return problem.k < (is_clipped ? 16 : 4) ||
-         (is_clipped && (is_short(problem.m) || is_short(problem.n)));
 }
 
 }  // namespace
@@ -105,7 +100,7 @@ Checker::Finding Checker::judge_outputs(Entrant& entrant, Workspace workspace,
   const Problem& problem = scratch_.calls().front().problem;
   Finding finding;
   for (Deviation deviation : reference.compare()) {
-    if (lines_may_vanish(problem, deviation.role)) {
+    if (problem.k < kSteadyLineK) {
       deviation.worst_line_error = 0;
     }
     if (std::optional<std::string> fault = excess(problem, deviation)) {
