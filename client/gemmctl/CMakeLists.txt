@@ -1,17 +1,19 @@
 find_package(CLI11 REQUIRED)
 
-# What gemmctl prints. It needs no daemon, so it is tested by itself.
-add_library(gemmctl_output STATIC
+# The text that gemmctl reads and prints. It needs no daemon, so it is tested by itself.
+add_library(gemmctl_text STATIC
   csv_output.cc
   figures.cc
+  flag_values.cc
   json_output.cc
   progress.cc
   report.cc
   table.cc)
-target_link_libraries(gemmctl_output PUBLIC gemmd_readers gemmd_client PRIVATE gemmd_json)
+target_link_libraries(gemmctl_text PUBLIC gemmd_readers gemmd_client PRIVATE gemmd_json)
 
 add_executable(gemmctl
   cache_commands.cc
+  command_flags.cc
   command_line.cc
   dashboard_command.cc
   main.cc
@@ -22,5 +24,5 @@ add_executable(gemmctl
   transfer_commands.cc
   tune_commands.cc)
 target_compile_definitions(gemmctl PRIVATE GEMMCTL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gemmctl PRIVATE gemmctl_output gemmd_json gemmd_proto CLI11::CLI11)
+target_link_libraries(gemmctl PRIVATE gemmctl_text gemmd_json gemmd_proto CLI11::CLI11)
 install(TARGETS gemmctl)

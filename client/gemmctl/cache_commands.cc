@@ -51,13 +51,12 @@ class RowPrinter {
 
   static std::vector<std::string> cells_of(const CacheRow& row) {
     const Result& result = row.result;
-    const std::string marks = marks_of(result);
     return {fmt::format("{} ({})", row.device.model, row.device.compute_units),
             problem_label(result.problem),
             time_text(result.tuning.winner.time_us),
             gain_text(gain_of(result)),
             std::to_string(result.hits),
-            to_string(result.tuning.winner.config) + (marks.empty() ? "" : " (" + marks + ")")};
+            winner_label(result)};
   }
 
   bool json_;

@@ -1,12 +1,9 @@
 #include "client/gemmctl/figures.h"
 
-#include <array>
-#include <charconv>
-#include <cmath>
-#include <map>
+#include <fmt/core.h>
 
-#include "client/readers/words.h"
-#include "kernels/fail.h"
+#include <array>
+#include <cmath>
 
 namespace gemmd {
 
@@ -63,6 +60,11 @@ std::string problem_label(const Problem& problem) {
                      problem.b_alignment, problem.out_alignment);
 }
 
+std::string winner_label(const Result& result) {
+  const std::string marks = marks_of(result);
+  return to_string(result.tuning.winner.config) + (marks.empty() ? "" : " (" + marks + ")");
+}
+
 std::string marks_of(const Result& result) {
   std::string marks;
   const auto add = [&](bool applies, std::string_view mark) {
@@ -77,19 +79,6 @@ std::string marks_of(const Result& result) {
   add(result.tuning.partial, "partial");
   add(result.tuning.contended, "contended");
   return marks;
-}
-
-double parse_duration_s(std::string_view text) {
-  constexpr double kCenturyS = 100 * 365 * 86400.0;
-  static const std::map<std::string_view, double> units = {
-      {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  const auto unit = units.find(trimmed({end, text.end()}));
-  if (error != std::errc() || unit == units.end() || !std::isfinite(value) || value <= 0) {
-    reject("{} must be a time above 0, such as 90, 90s, 10m, 2h or 30d", excerpt(text));
-  }
-  return std::min(value * unit->second, kCenturyS);
 }
 
 }  // namespace gemmd

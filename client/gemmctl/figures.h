@@ -28,8 +28,7 @@ std::string gain_text(double gain);
 std::string problem_label(const Problem& problem);
 // What sets a result apart from a fresh, whole tuning: "cached, partial".
 std::string marks_of(const Result& result);
-
-// "90", "1.5s", "200ms", "10m", "2h" or "30d". Throws an Error unless it is above 0.
-double parse_duration_s(std::string_view text);
+// The winning config, and then those marks in brackets.
+std::string winner_label(const Result& result);
 
 }  // namespace gemmd

@@ -18,14 +18,13 @@ std::vector<std::string> report_row(const Outcome& outcome, const DeviceInfo& de
   }
   const Result& result = *outcome.result;
   const double share = share_of_limit(result, device);
-  const std::string marks = marks_of(result);
   return {label,
           calls,
           time_text(result.tuning.winner.time_us),
           time_text(result.tuning.vendor_time_us.value_or(0)),
           gain_text(gain_of(result)),
           share > 0 ? fmt::format("{:.0f}%", 100 * share) : "-",
-          to_string(result.tuning.winner.config) + (marks.empty() ? "" : " (" + marks + ")")};
+          winner_label(result)};
 }
 
 }  // namespace

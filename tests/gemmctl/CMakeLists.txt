@@ -5,5 +5,5 @@ gemmd_test(gemmctl_test
     session.cc
     tune_test.cc
     usage_test.cc
-  LIBRARIES gemmctl_output)
+  LIBRARIES gemmctl_text)
 add_dependencies(gemmctl_test gemmctl gemmd)

@@ -2,6 +2,7 @@
 
 #include "client/gemmctl/csv_output.h"
 #include "client/gemmctl/figures.h"
+#include "client/gemmctl/flag_values.h"
 #include "client/gemmctl/json_output.h"
 #include "client/gemmctl/progress.h"
 #include "client/gemmctl/table.h"

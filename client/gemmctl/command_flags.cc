@@ -1,0 +1,222 @@
+#include "client/gemmctl/command_flags.h"
+
+#include <CLI/CLI.hpp>
+#include <map>
+
+#include "client/gemmctl/flag_values.h"
+#include "client/readers/words.h"
+#include "kernels/fail.h"
+#include "kernels/problem_fields.h"
+
+namespace gemmd {
+namespace {
+
+constexpr const char* kInputFooter = R"(An INPUT is known by its content:
+  MxNxK      one problem, D[M,N] = A[M,K] * B[K,N], row-major
+  a model    its folder, its config.json or a .safetensors file
+  a log      of cuBLASLt, hipBLASLt, rocBLAS or PyTorch's TunableOp
+  a table    with columns M, N and K; or what gemmctl prints with --csv or --json
+  -          standard input)";
+
+constexpr const char* kProblemGroup = "What MxNxK or a table leaves open";
+constexpr const char* kModelGroup = "A model's set";
+constexpr const char* kFilterGroup = "Rows (each must meet every condition)";
+
+struct FieldFlag {
+  const char* value;  // Null for a flag that takes none.
+  const char* help;
+};
+
+const std::map<std::string_view, FieldFlag> kFieldFlags = {
+    {"batch", {"N", "GEMMs in a strided batch (default 1)"}},
+    {"layout", {"LAYOUT", "TN (forward; the default), NN, NT or TT"}},
+    {"a_dtype", {"TYPE", "A's type, where it is not --dtype"}},
+    {"b_dtype", {"TYPE", "B's type, where it is not A's"}},
+    {"out_dtype", {"TYPE", "The output's type (default A's, or bf16 for FP8)"}},
+    {"scale", {"MODE", "none, tensor (the default for FP8), row, mx or block"}},
+    {"epilogue", {"NAME", "none, bias, bgradb or bias_bgradb"}},
+    {"accumulate", {nullptr, "Beta is not 0"}},
+    {"activation", {"NAME", "none, relu, gelu or gelu_tanh"}},
+    {"pre_activation", {nullptr, "The values before the activation are kept"}},
+    {"amax", {nullptr, "The largest magnitude is kept"}},
+    {"fast_math", {nullptr, "Allow TF32 and fast FP8 accumulation"}},
+    {"bias_dtype", {"TYPE", "The bias's type (default the output's)"}},
+    {"bias_grad_dtype", {"TYPE", "The bias gradient's type (default the output's)"}},
+    {"pre_activation_dtype", {"TYPE", "The pre-activation's type (default the output's)"}},
+    {"a_alignment", {"BYTES", "What divides A's base and pitch (default that of dense rows)"}},
+    {"b_alignment", {"BYTES", "The same for B"}},
+    {"out_alignment", {"BYTES", "The same for the output"}}};
+
+}  // namespace
+
+CommandFlags::CommandFlags(CLI::App& parent, Request& request, const char* name, const char* help,
+                           ExitStatus (*command)(const Request&))
+    : app_(*parent.add_subcommand(name, help)), request_(request) {
+  app_.callback([&request, command] { request.command = command; });
+  app_.footer("");
+}
+
+CLI::Option* CommandFlags::value(const std::string& flag, const char* name, const std::string& help,
+                                 const Take& take) {
+  const auto take_named = [flag, take](const std::string& text) {
+    try {
+      take(text);
+    } catch (const Error& error) {
+      reject("{}: {}", flag, error.what());
+    }
+  };
+  return app_.add_option_function<std::string>(flag, take_named, help)->type_name(name);
+}
+
+CommandFlags& CommandFlags::flag(const char* name, bool& value, const char* help) {
+  app_.add_flag(name, value, help);
+  return *this;
+}
+
+CommandFlags& CommandFlags::arguments(const char* name, const char* help, bool many) {
+  CLI::Option* option = app_.add_option(name, request_.inputs, help)->required()->type_name("");
+  if (!many) {
+    option->expected(1)->allow_extra_args(false);
+  }
+  return *this;
+}
+
+CommandFlags& CommandFlags::problem() {
+  arguments("PROBLEM", "MxNxK, or a file that holds one problem", false);
+  return fields();
+}
+
+CommandFlags& CommandFlags::inputs() {
+  Request& request = request_;
+  app_.add_option("INPUT", request.inputs, "MxNxK, a file, a model's folder or -")->type_name("");
+  app_.footer(kInputFooter);
+  flag("--misses", request.misses, "Take the problems that programs asked for and missed");
+  value("--shard", "I/N", "Take the Ith of N parts of the set, each of about the same cost",
+        [&request](const auto& text) { request.shard = parse_shard(text); });
+  flag("--skip-broken", request.reading.skip_broken, "Count broken lines instead of stopping");
+  value("--tokens", "LIST", "Token counts, as 1,16,256 (default each power of two to 16384)",
+        [&request](const auto& text) { request.reading.tokens = parse_tokens(text); })
+      ->group(kModelGroup);
+  value("--tp", "N", "One rank's shapes under N-way tensor parallelism",
+        [&request](const auto& text) {
+          request.reading.tensor_parallel = parse_positive_count(text);
+        })
+      ->group(kModelGroup);
+  app_.add_flag("--train", request.reading.train, "Add the input and weight gradients")
+      ->group(kModelGroup);
+  return fields();
+}
+
+CommandFlags& CommandFlags::search() {
+  TuneRequest& tuning = request_.tuning;
+  value("--only", "FAMILY", "Use one kernel family; 'gemmctl status' lists them",
+        [&tuning](const auto& text) { tuning.options.only_family = text; });
+  flag("--exhaustive", tuning.options.exhaustive, "Time every config, not only the best ranked");
+  value("--budget", "TIME", "Stop after this long in all: 90, 90s, 10m, 2h",
+        [&tuning](const auto& text) { tuning.total_budget_s = parse_duration_s(text); });
+  value("--problem-budget", "TIME", "The most to spend on one problem",
+        [&tuning](const auto& text) { tuning.options.budget_s = parse_duration_s(text); });
+  app_.add_option("--scratch", tuning.options.scratch_bytes,
+                  "The most device memory for one tuning: 512M, 8G")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
+  return *this;
+}
+
+CommandFlags& CommandFlags::filters() {
+  CacheFilter& filter = request_.filter;
+  condition("-m", "M", "With this M",
+            [&filter](const auto& text) { filter.m = parse_count("M", text); });
+  condition("-n", "N", "With this N",
+            [&filter](const auto& text) { filter.n = parse_count("N", text); });
+  condition("-k", "K", "With this K",
+            [&filter](const auto& text) { filter.k = parse_count("K", text); });
+  condition("--dtype", "TYPE", "With A or B of this type",
+            [&filter](const auto& text) { filter.dtype = parse_type(text); });
+  condition("--layout", "LAYOUT", "In this layout",
+            [&filter](const auto& text) { filter.layout = parse<Layout>(text); });
+  condition("--family", "FAMILY", "Won by this kernel family",
+            [&filter](const auto& text) { filter.family = text; });
+  condition("--search", "TEXT", "With this in the problem, the config or the device's model",
+            [&filter](const auto& text) { filter.text = text; });
+  condition("--state", "STATE", "One of " + row_state_names(),
+            [&filter](const auto& text) { filter.state = parse_row_state(text); });
+  condition("--unused-for", "TIME", "Neither used nor tuned for this long: 12h, 30d",
+            [&filter](const auto& text) { filter.unused_for_s = parse_duration_s(text); });
+  return *this;
+}
+
+CommandFlags& CommandFlags::pages() {
+  CachePage& page = request_.page;
+  value("--sort", "ORDER", "One of " + row_order_names() + " (default key)",
+        [&page](const auto& text) { page.order = parse_row_order(text); });
+  flag("--reverse", page.descending, "Largest or latest first");
+  value("--limit", "N", "List this many rows at most",
+        [&page](const auto& text) { page.limit = parse_positive_count(text); });
+  return *this;
+}
+
+CommandFlags& CommandFlags::config() {
+  app_.add_option("CONFIG", request_.config,
+                  "In quotes, as 'query --explain' prints it (default the present winner)")
+      ->type_name("");
+  return *this;
+}
+
+CommandFlags& CommandFlags::csv() { return flag("--csv", request_.csv, "Print CSV"); }
+
+void CommandFlags::add_common(CLI::App& app, Request& request) {
+  app.add_flag_callback(
+      "--json", [&request] { request.json = true; }, "Print JSON");
+  app.add_option("--address", request.client.address, "The daemon's, instead of GEMMD_ADDRESS")
+      ->type_name("unix:PATH");
+  app.add_option("--device", request.client.device,
+                 "cpu, cuda:N, hip:N or a UUID (default the daemon's first)")
+      ->type_name("DEVICE");
+  for (CLI::App* command : app.get_subcommands({})) {
+    add_common(*command, request);
+  }
+}
+
+// An empty condition, as from an unset shell variable, must not choose every row.
+void CommandFlags::condition(const char* flag, const char* name, const std::string& help,
+                             const Take& take) {
+  value(flag, name, help, [&request = request_, take](const std::string& text) {
+    if (text.empty()) {
+      reject("the value is empty");
+    }
+    take(text);
+    request.filtered = true;
+  })->group(kFilterGroup);
+}
+
+CommandFlags& CommandFlags::fields() {
+  ReadOptions& reading = request_.reading;
+  value("--dtype", "TYPE",
+        "f32, f16, bf16 (the default), e4m3, e5m2, e4m3fnuz or e5m2fnuz;\n"
+        "or a recipe: fp8, fp8_row, fp8_block, mxfp8 or upcast.\nIt replaces a model's own types",
+        [&reading](const auto& text) { reading.recipe = parse_recipe(text); })
+      ->group(kProblemGroup);
+  const Problem problem;
+  for_each_field(problem, [this](const char* name, const auto& /*field*/) { field(name); });
+  return *this;
+}
+
+void CommandFlags::field(const std::string& name) {
+  const auto found = kFieldFlags.find(name);
+  if (found == kFieldFlags.end()) {
+    return;
+  }
+  const FieldFlag& described = found->second;
+  std::string flag = "--" + name;
+  std::ranges::replace(flag, '_', '-');
+  const auto take = [&fields = request_.reading.fields, name](const std::string& text) {
+    fields[name] = text;
+  };
+  const auto set = [take] { take("true"); };
+  (described.value != nullptr ? value(flag, described.value, described.help, take)
+                              : app_.add_flag_callback(flag, set, described.help))
+      ->group(kProblemGroup);
+}
+
+}  // namespace gemmd
