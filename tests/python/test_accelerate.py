@@ -136,6 +136,23 @@ def test_b_is_constant_only_if_unchanged_since_its_last_use(layer):
     assert promises() == [False, False]
 
 
+@torch.no_grad()
+def test_a_weight_that_fsdp_gathers_is_never_constant(layer):
+    from torch.distributed.fsdp import fully_shard
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    try:
+        mesh = torch.distributed.init_device_mesh("cpu", (2,))
+        fully_shard(layer, mesh=mesh, reshard_after_forward=True)
+        with launched() as calls:
+            for _ in range(3):
+                layer(normal(2, 16))
+    finally:
+        torch.distributed.destroy_process_group()
+    assert [call["constant_b"] for call in calls] == [False] * 3
+
+
 def test_a_layer_made_in_inference_mode_is_never_constant():
     with torch.inference_mode(), launched() as calls:
         layer, x = accelerate(nn.Linear(16, 24), on_miss="never"), normal(2, 16)

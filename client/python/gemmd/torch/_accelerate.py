@@ -62,7 +62,8 @@ def _forward(self: Any, input: Tensor) -> Tensor:
             and not (_is_autocast_enabled() or _dispatch_modes() or _is_transformed())
             and not (_is_tracing() or forward_ad._current_level >= 0)
         ):
-            stored = settings.constant_b
+            # FSDP gathers the weight anew before each use, and hides that from autograd.
+            stored = settings.constant_b and "_is_fsdp_managed_module" not in self.__dict__
             constant_b = stored and settings.unchanged_since_last_use(weight)
             return _eager_forward(
                 input, weight, bias, settings.on_miss, settings.transposed, stored, constant_b
@@ -125,7 +126,7 @@ def accelerate(model: Model, *, on_miss: OnMiss = "tune", constant_b: bool = Tru
     Args:
         on_miss: For an untuned problem: "tune" and wait, tune in the "background", or "never".
         constant_b: Lets a kernel start early on a weight that is unchanged since its last use.
-            Turn it off if weights are written unseen by autograd, as through `.data` or by FSDP.
+            Turn it off if weights are written in place unseen by autograd, as through `.data`.
     """
     check_on_miss(on_miss)
     # A model that has a Conv1D has loaded its module.
