@@ -33,12 +33,21 @@ def test_a_tuned_problem_is_cached_for_every_client(client, daemon):
     assert other.query(17, 40, 56).match == "nearest"
 
 
-def test_matmul_uses_the_row_that_was_tuned_for_its_problem(client, daemon):
-    client.tune(24, 256, 256)
-    rows = len(daemon.gemmctl("cache", "list"))
-    a, weight = np.ones((2, 12, 256), ml_dtypes.bfloat16), np.ones((256, 256), ml_dtypes.bfloat16)
-    assert (gemmd.matmul(a, weight.T, alpha=0.5) == 128).all()
-    assert len(daemon.gemmctl("cache", "list")) == rows
+def test_one_tuning_serves_another_alpha_in_new_buffers_and_another_process(private_daemon):
+    private_daemon.start("--device", "cpu")
+    client = gemmd.Client(private_daemon.address)
+    for alpha in (1, 0.5):
+        a, weight, out = (client.zeros((rows, 256), "bf16") for rows in (24, 256, 24))
+        a[:] = weight[:] = 1
+        client.matmul(a, weight.T, out=out, alpha=alpha)
+        assert (out == 256 * alpha).all()
+    script = """
+        import gemmd, ml_dtypes, numpy as np
+        a, weight = np.ones((2, 12, 256), "bfloat16"), np.ones((256, 256), "bfloat16")
+        print((gemmd.matmul(a, weight.T, alpha=0.25) == 64).all())
+    """
+    assert private_daemon.python(script) == "True\n"
+    assert private_daemon.gemmctl("status")["devices"][0]["tunings"] == 1
 
 
 def test_the_device_is_described(client):
@@ -103,3 +112,20 @@ def test_a_served_gemm_waits_for_the_callers_stream():
         client.matmul(a, b, out=out, on_miss="never")
         assert (out == 128).all()
     del shared
+
+
+@pytest.mark.gpu
+def test_expandable_segments_run_locally_and_are_named_when_shared(daemon, monkeypatch):
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+    script = """
+        import gemmd, torch
+        a, b = torch.ones(3, 64, 64, dtype=torch.float16, device="cuda")[1:]
+        print(gemmd.matmul(a, b, on_miss="never").unique().tolist())
+        try:
+            gemmd.Client(device="cuda:0").share(a)
+        except gemmd.UnsupportedError as error:
+            print(error)
+    """
+    product, refusal = daemon.python(script).splitlines()
+    assert product == "[64.0]"
+    assert "expandable segments" in refusal

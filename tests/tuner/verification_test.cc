@@ -1,5 +1,6 @@
 // A wrong candidate never wins, however fast it is.
 
+#include "kernels/formats.h"
 #include "tests/tuner/support.h"
 #include "tuner/tuner.h"
 
@@ -22,6 +23,20 @@ Problem f32_problem() { return problem_of(32, 32, 32, DType::kF32); }
 TEST(Verification, FindsASkippedLastRowThatAnEarlierCandidateFilled) {
   EXPECT_THAT(fault_found(problem_of(129, 65, 32, DType::kF16), Flaw::kSkipsLastRow),
               HasSubstr("out has a relative error"));
+}
+
+using Verdicts = CacheTest;
+
+TEST_F(Verdicts, KeepASkippedLastRowOutOfTheCacheForGood) {
+  const Problem problem = problem_of(129, 65, 32, DType::kF16);
+  ScriptedBackend backend({{ours(1), 10}, {ours(2), 5, Flaw::kSkipsLastRow}});
+  for (int tuning = 0; tuning < 2; ++tuning) {
+    const TuneHints hints = cache->hints(catalog, problem);
+    cache->store(catalog, Tuner(backend).tune(problem, {}, hints, backend.hooks()));
+    restart();
+    EXPECT_EQ(served(problem), ours(1));
+    EXPECT_EQ(result_for(cache->candidates(catalog, problem), ours(2)).verdict, Verdict::kWrong);
+  }
 }
 
 TEST(Verification, DoesNotTakeTheFirstCandidateForTheReference) {
@@ -82,6 +97,30 @@ TEST(Verification, UsesOperandsWithNoMoreThanTheKeysAlignment) {
   };
   Tuner(backend).tune(problem, {}, {}, backend.hooks());
   EXPECT_GT(calls, 32);
+}
+
+TEST(Verification, NeedsNoVendorKernelForAnAccumulatingWeightGradient) {
+  ScriptedBackend backend({{ours(1), 900, Flaw::kSkipsBiasGrad}, {ours(2), 50'000}});
+  backend.device.fingerprints.erase("vendor");
+  std::vector<uint16_t> ones(100 * 1152, encode(DType::kBF16, 1));
+  std::vector<uint16_t> twos(100 * 896, encode(DType::kBF16, 2));
+  std::vector<float> out(1152 * 896, 1);
+  std::vector<float> gradient(1152);
+  const Gemm gemm = checked(Gemm{
+      .problem = {.m = 1152, .n = 896, .k = 100, .layout = Layout::kNT, .out_dtype = DType::kF32},
+      .a = {ones.data()},
+      .b = {twos.data()},
+      .out = {out.data()},
+      .bias_grad = {gradient.data()},
+      .beta = 1});
+  const Tuning tuning = Tuner(backend).tune(gemm.problem, {}, {}, backend.hooks()).tuning;
+  EXPECT_FALSE(tuning.vendor_time_us);
+
+  const Plan plan = backend.build(gemm.problem, tuning.winner.config);
+  const std::unique_ptr<Memory> workspace = backend.allocate(plan.workspace_bytes + 1);
+  backend.launcher().load(plan)->launch(gemm, {workspace->data(), plan.workspace_bytes}, nullptr);
+  EXPECT_EQ(std::ranges::count(out, 201), out.size());
+  EXPECT_THAT(gradient, testing::Each(100));
 }
 
 TEST(Verification, AWrongVendorDefaultOnlyGivesTheBaseline) {
