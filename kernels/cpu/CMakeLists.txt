@@ -25,7 +25,8 @@ add_library(gemmd_cpu STATIC
   machine.cc
   memory.cc
   openblas.cc
-  openblas_library.cc)
+  openblas_library.cc
+  packed_space.cc)
 target_link_libraries(gemmd_cpu PUBLIC gemmd_types PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 # An unoptimised kernel would make every test that tunes a hundred times slower.
 target_compile_options(gemmd_cpu PRIVATE -O3)

@@ -6,7 +6,7 @@
 #include "kernels/cpu/launcher.h"
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/memory.h"
-#include "kernels/cpu/packed_config.h"
+#include "kernels/cpu/packed_space.h"
 #include "kernels/fail.h"
 #include "kernels/platform.h"
 #include "kernels/reference.h"

@@ -5,6 +5,7 @@
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/openblas.h"
 #include "kernels/cpu/packed_config.h"
+#include "kernels/cpu/packed_space.h"
 #include "kernels/digest.h"
 #include "source_digests.h"
 

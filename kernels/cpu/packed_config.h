@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "kernels/backend.h"
+#include "gemmd/config.h"
+#include "gemmd/problem.h"
 
 namespace gemmd::cpu {
 
@@ -29,9 +29,9 @@ std::optional<std::string> packed_size_refusal(const Problem& problem, const Pac
 
 // For a config that is not refused.
 PackedConfig packed_config_of(const Config& config);
+Config config_of(const PackedConfig& packed);
 
-// Best first, and never empty.
-std::vector<Candidate> packed_candidates(const Problem& problem, int threads);
+inline double outputs_of(const Problem& p) { return static_cast<double>(p.batch) * p.m * p.n; }
 
 // Of `threads`, how many repay the cost of waking them.
 int threads_worth_waking(const Problem& problem, int threads);

@@ -12,7 +12,6 @@ enum Status : int {
   kSuccess = 0,
   kErrorInvalidValue = 1,
   kErrorOutOfMemory = 2,
-  kErrorNoDevice = 100,
   kErrorInvalidImage = 200,
   kErrorInvalidContext = 201,
   kErrorNoBinaryForGpu = 209,

@@ -5,5 +5,5 @@ gemmd_test(gemmctl_test
     session.cc
     tune_test.cc
     usage_test.cc
-  LIBRARIES gemmctl_text)
+  LIBRARIES gemmctl_text gemmd_test_daemon)
 add_dependencies(gemmctl_test gemmctl gemmd)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace gemmd::cpu {
+
+// The configs of our family that are worth trying, ranked by a cost model. Never empty.
+std::vector<Candidate> packed_candidates(const Problem& problem, int threads);
+
+}  // namespace gemmd::cpu
