@@ -1,6 +1,7 @@
 # The vocabulary that every part shares: problems, calls, configs, plans.
 add_library(gemmd_types STATIC
   config.cc
+  csv.cc
   device.cc
   digest.cc
   error_limit.cc

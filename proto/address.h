@@ -9,8 +9,9 @@ namespace gemmd {
 // The metadata that carries an attached client's token.
 inline constexpr std::string_view kTokenKey = "gemmd-token";
 
-// How a line on the side socket starts if it is a refusal.
+// How a line on the side socket starts if it is a refusal, and one for lack of permission.
 inline constexpr std::string_view kRefusalPrefix = "error: ";
+inline constexpr std::string_view kDenialPrefix = "error: permission denied: ";
 
 // gemmd's exit status when another daemon holds its address, which a client that starts one must
 // tell from a failure.

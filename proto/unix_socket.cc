@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <array>
+#include <charconv>
 #include <cstring>
 
 #include "kernels/fail.h"
@@ -51,9 +52,17 @@ void take_descriptors(msghdr& message, Descriptor* passed) {
   }
 }
 
+// With no answer, it is a user and a group that nobody can be.
+ucred peer_credentials(int socket) {
+  ucred credentials = {.pid = 0, .uid = static_cast<uid_t>(-1), .gid = static_cast<gid_t>(-1)};
+  socklen_t size = sizeof credentials;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return credentials;
+}
+
 }  // namespace
 
-Descriptor listen_at(const std::filesystem::path& path) {
+Descriptor listen_at(const std::filesystem::path& path, std::optional<gid_t> group) {
   Descriptor listener = new_socket();
   const sockaddr_un address = socket_address(path);
   // Nobody can connect before listen(), so the mode is set in time.
@@ -62,7 +71,20 @@ Descriptor listen_at(const std::filesystem::path& path) {
       chmod(path.c_str(), S_IRUSR | S_IWUSR) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
     fail(ErrorCode::kUnavailable, "cannot listen at {}: {}", path.native(), errno_text());
   }
+  if (group) {
+    share_with_group(path, *group, S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP);
+  }
   return listener;
+}
+
+void share_with_group(const std::filesystem::path& path, gid_t group, mode_t mode) {
+  // A confined service may not call chown() at all, and need not if the group is its own.
+  struct stat facts = {};
+  const bool has_it = lstat(path.c_str(), &facts) == 0 && facts.st_gid == group;
+  if ((!has_it && lchown(path.c_str(), -1, group) != 0) || chmod(path.c_str(), mode) != 0) {
+    fail(ErrorCode::kPermissionDenied, "cannot give {} to group {}: {}; this user must be in it",
+         path.native(), group, errno_text());
+  }
 }
 
 Descriptor connect_to(const std::filesystem::path& path) {
@@ -78,11 +100,24 @@ Descriptor connect_to(const std::filesystem::path& path) {
   return result == 0 ? std::move(connection) : Descriptor();
 }
 
-uid_t peer_user(int socket) {
-  ucred credentials = {.pid = 0, .uid = static_cast<uid_t>(-1), .gid = 0};
-  socklen_t size = sizeof credentials;
-  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
-  return credentials.uid;
+uid_t peer_user(int socket) { return peer_credentials(socket).uid; }
+
+std::vector<gid_t> peer_groups(int socket) {
+  socklen_t size = 0;  // Asking with too little room tells how much is needed.
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  std::vector<gid_t> groups(size / sizeof(gid_t));
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) {
+    groups.clear();
+  }
+  groups.push_back(peer_credentials(socket).gid);
+  return groups;
+}
+
+std::optional<id_t> parse_id(std::string_view digits) {
+  id_t id = 0;
+  const auto [end, fault] = std::from_chars(digits.begin(), digits.end(), id);
+  const bool is_id = fault == std::errc() && end == digits.end() && id != static_cast<id_t>(-1);
+  return is_id ? std::optional(id) : std::nullopt;
 }
 
 bool is_trusted(uid_t user) { return user == geteuid() || user == 0; }

@@ -4,8 +4,10 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "proto/descriptor.h"
 
@@ -13,14 +15,21 @@
 
 namespace gemmd {
 
-// For the daemon's user alone. Throws an Error.
-Descriptor listen_at(const std::filesystem::path& path);
+// For this user alone, or also for a group. Throws an Error.
+Descriptor listen_at(const std::filesystem::path& path, std::optional<gid_t> group = {});
+
+// Gives a file to a group, with this mode. Throws an Error.
+void share_with_group(const std::filesystem::path& path, gid_t group, mode_t mode);
 
 // Empty, with errno set, if it cannot connect.
 Descriptor connect_to(const std::filesystem::path& path);
 
-// The user at the other end, as the kernel tells it.
+// The user at the other end, and all of that process's groups, as the kernel tells them.
 uid_t peer_user(int socket);
+std::vector<gid_t> peer_groups(int socket);
+
+// A user's or a group's number.
+std::optional<id_t> parse_id(std::string_view digits);
 
 // Whether this process deals with that user: itself, and root.
 bool is_trusted(uid_t user);

@@ -5,20 +5,25 @@ gemmd_generate(gemmd_worker_messages pb "${CMAKE_CURRENT_SOURCE_DIR}" worker)
 target_link_libraries(gemmd_worker_messages PUBLIC gemmd_messages)
 
 add_library(gemmd_server STATIC
+  access.cc
   attachments.cc
   buffer.cc
   cache_calls.cc
   choice.cc
+  connection_threads.cc
   daemon.cc
   device.cc
   first_use.cc
   gemm_list.cc
   history.cc
+  holdings.cc
   job_queue.cc
   log.cc
   premises.cc
   program.cc
+  rpc_connections.cc
   rpc_server.cc
+  rpc_service.cc
   runner.cc
   serve.cc
   served_run.cc

@@ -173,6 +173,7 @@ CheckReport check_cache(Daemon& daemon, const Watch& watch) {
 
 Result pin(Device& device, const v1::PinRequest& request, const Watch& watch) {
   const Problem problem = checked(from_wire(request.problem()));
+  device.cache().require_room(device.catalog(), problem);
   const CandidateResult check = device.verify(problem, parse_config(request.config()), watch);
   if (bars(check.verdict)) {
     device.cache().record_checks(device.catalog(), problem, {check});

@@ -36,9 +36,9 @@ Daemon::Daemon(const Settings& settings) : settings_(settings) {
   for (const std::string& reason : missing_backends_) {
     log(Level::kInfo, "not using {}", reason);
   }
-  cache_ = std::make_unique<Cache>(settings.cache_file, catalogs);
+  cache_ = std::make_unique<Cache>(settings.cache_file, catalogs, settings.cache_limits);
   if (const std::string failure = cache_->status().failure; !failure.empty()) {
-    log(Level::kWarning, "results are kept in memory for now: {}", failure);
+    log(Level::kWarning, "new results are not saved: {}", failure);
   }
   for (const Catalog* catalog : catalogs) {
     devices_.push_back(std::make_unique<Device>(*catalog, *cache_, settings));

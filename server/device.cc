@@ -111,6 +111,7 @@ Task Device::tuning_task(const Problem& problem, const TuneOrder& order) {
 
 Result Device::search(const Problem& problem, const TuneOrder& order, bool only_if_idle,
                       const Report& report) {
+  cache_.require_room(catalog_, problem);
   const Clock::time_point start = Clock::now();
   const auto reply = persist(
       [&] { return tuning_job(problem, order, cache_.hints(catalog_, problem), only_if_idle); },

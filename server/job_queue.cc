@@ -1,5 +1,7 @@
 #include "server/job_queue.h"
 
+#include "kernels/fail.h"
+#include "kernels/stated_limits.h"
 #include "server/log.h"
 
 namespace gemmd::server {
@@ -7,8 +9,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kWakeInterval{100};
 constexpr std::chrono::milliseconds kIdleAfter{500};
-// More are dropped, and stay in the cache's log of misses.
-constexpr size_t kMaxDeferredJobs = 4096;
 
 }  // namespace
 
@@ -68,6 +68,9 @@ std::shared_ptr<JobQueue::Job> JobQueue::join(Task task) {
     job = current_;
   } else if (same != awaited_.end()) {
     job = *same;
+  } else if (awaited_.size() >= kMaxAwaitedJobs) {
+    fail(ErrorCode::kResourceExhausted, "the device's queue takes {} tunings; ask again later",
+         kMaxAwaitedJobs);
   } else {
     job = awaited_.emplace_back(std::make_shared<Job>(Job{std::move(task)}));
     changed_.notify_all();

@@ -30,9 +30,11 @@ class JobQueue {
   ~JobQueue();
 
   // Waits for its turn and its result. It is cancelled once all who wait for it have given up.
+  // Throws kResourceExhausted if the queue is full.
   Result run(Task task, const Watch& watch);
 
-  // Keeps it until the device is idle. It gives way to any task that someone waits for.
+  // Keeps it until the device is idle. It gives way to any task that someone waits for. If
+  // too many wait, it is dropped.
   void defer(Task task, Clock::duration delay = {});
 
   // Says that the device is not idle now.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <optional>
@@ -35,10 +36,24 @@ std::optional<std::string> take_lock(const Descriptor& file, const fs::path& pat
   return std::nullopt;
 }
 
+// A folder that was there already may hold other things, so its mode is its owner's to change.
+void make_socket_folder(const Address& address, std::optional<gid_t> group) {
+  const fs::path folder = address.socket().parent_path();
+  struct stat facts = {};
+  const bool was_there = stat(folder.c_str(), &facts) == 0;
+  address.make_folder();
+  if (group && !was_there) {
+    share_with_group(folder, *group, S_IRWXU | S_IXGRP);
+  } else if (group && (facts.st_mode & (facts.st_gid == *group ? S_IXGRP : S_IXOTH)) == 0) {
+    log(Level::kWarning, "group {} may be unable to enter {}; see its group and mode", *group,
+        folder.native());
+  }
+}
+
 }  // namespace
 
-Descriptor lock_address(const Address& address) {
-  address.make_folder();
+Descriptor lock_address(const Address& address, std::optional<gid_t> group) {
+  make_socket_folder(address, group);
   Descriptor file = open_lock_file(address.lock_file());
   if (!file) {
     fail(ErrorCode::kUnavailable, "cannot make {}: {}", address.lock_file().native(), errno_text());
@@ -64,7 +79,7 @@ Descriptor lock_cache(const fs::path& cache_file) {
   return file;
 }
 
-Listener::Listener(fs::path path) : path_(std::move(path)) {
+Listener::Listener(fs::path path, std::optional<gid_t> group) : path_(std::move(path)) {
   std::error_code ignored;
   const fs::file_status found = fs::symlink_status(path_, ignored);
   if (fs::exists(found)) {
@@ -76,24 +91,17 @@ Listener::Listener(fs::path path) : path_(std::move(path)) {
     }
     fs::remove(path_, ignored);
   }
-  socket_ = listen_at(path_);
+  socket_ = listen_at(path_, group);
   fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
 }
 
 Listener::~Listener() { unlink(path_.c_str()); }
 
-Descriptor Listener::accept() {
-  Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!connection) {
-    if (errno == EMFILE || errno == ENFILE) {
-      log(Level::kWarning, "cannot accept a client: {}", errno_text());
-      std::this_thread::sleep_for(std::chrono::seconds(1));  // It stays ready, so do not spin.
-    }
-    return {};
-  }
-  if (const uid_t user = peer_user(connection.get()); !is_trusted(user)) {
-    log(Level::kWarning, "refused a connection from user {}", user);
-    return {};
+Descriptor accept_from(int listener) {
+  Descriptor connection(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  if (!connection && (errno == EMFILE || errno == ENFILE)) {
+    log(Level::kWarning, "cannot accept a client: {}", errno_text());
+    std::this_thread::sleep_for(std::chrono::seconds(1));  // It stays ready, so do not spin.
   }
   return connection;
 }

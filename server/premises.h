@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 
 #include "proto/address.h"
@@ -15,28 +16,29 @@ class AddressTaken : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws AddressTaken if another daemon holds it.
-Descriptor lock_address(const Address& address);
+// Makes the socket's folder if need be, and lets the group into one that it makes. Throws
+// AddressTaken if another daemon holds the address.
+Descriptor lock_address(const Address& address, std::optional<gid_t> group);
 
 // Throws an Error if another daemon holds it. Empty where no lock file can be made, since a cache
 // that cannot be written is still served.
 Descriptor lock_cache(const std::filesystem::path& cache_file);
 
-// A socket that only its owner can reach, and that is removed on destruction.
+// A socket that only its owner and the group can reach, and that is removed on destruction.
 class Listener {
  public:
   // Replaces a dead daemon's socket, but nothing else.
-  explicit Listener(std::filesystem::path path);
+  Listener(std::filesystem::path path, std::optional<gid_t> group);
   ~Listener();
 
   int get() const { return socket_.get(); }
-
-  // Empty if it failed, or if the peer is another user.
-  Descriptor accept();
 
  private:
   std::filesystem::path path_;
   Descriptor socket_;
 };
+
+// The next connection to a listening socket that does not block, or none.
+Descriptor accept_from(int listener);
 
 }  // namespace gemmd::server

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "kernels/fail.h"
+#include "server/access.h"
 #include "server/log.h"
 #include "server/premises.h"
 #include "server/serve.h"
@@ -17,7 +18,8 @@ constexpr const char* kFooter = R"(Examples:
   gemmd --http 9747                 also serve the dashboard and /metrics
   gemmd --import h100.jsonl         start from tunings made elsewhere
 
-A client starts a daemon when none answers, so running one is optional. It serves one user.
+A client starts a daemon when none answers, so running one is optional. It serves its own
+user and root. With --group, the members set GEMMD_TRUST_USER to the daemon's user.
 
 Environment:
   GEMMD_ADDRESS                     else unix:$XDG_RUNTIME_DIR/gemmd/gemmd.sock,
@@ -59,10 +61,12 @@ void check_seconds(std::string_view flag, double seconds, double least) {
   }
 }
 
-int run_daemon(int argc, char** argv, OpenCatalog describe) {
+int run_daemon(int argc, char** argv, OpenCatalog describe, const CacheLimits& limits) {
   Settings settings;
+  settings.cache_limits = limits;
   settings.open_catalog = describe;
   std::string cache;
+  std::optional<std::string> group;
   std::optional<std::string> endpoint;
   std::string log_format = "text";
   bool detach = false;
@@ -71,6 +75,8 @@ int run_daemon(int argc, char** argv, OpenCatalog describe) {
   app.footer(kFooter);
   app.add_option("--listen", settings.address, "The socket; else GEMMD_ADDRESS or the XDG default")
       ->type_name("unix:PATH");
+  app.add_option("--group", group, "Also serve its members, who cannot import, prune or pin")
+      ->type_name("GROUP");
   app.add_option("--cache", cache, "The cache; else GEMMD_CACHE or the XDG default")
       ->type_name("FILE");
   app.add_option("--device", settings.devices, "cpu, cuda:N or a UUID; all, unless some are named")
@@ -101,6 +107,9 @@ int run_daemon(int argc, char** argv, OpenCatalog describe) {
   settings.address = Address(settings.address).text();
   settings.cache_file =
       std::filesystem::absolute(cache.empty() ? default_cache_file().native() : cache);
+  if (group) {
+    settings.group = find_group(*group);
+  }
   if (endpoint) {
     settings.http = http::parse_endpoint(*endpoint);
   }
@@ -123,12 +132,13 @@ int report_failure(const std::exception& error, int status) {
 
 }  // namespace
 
-int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe) {
+int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe,
+                const CacheLimits& limits) {
   try {
     if (argc == 5 && argv[1] == kWorkerFlag) {
       run_worker(argv[2], argv[3], std::stod(argv[4]), open);
     }
-    return run_daemon(argc, argv, describe);
+    return run_daemon(argc, argv, describe, limits);
   } catch (const AddressTaken& error) {
     return report_failure(error, kExitAddressTaken);
   } catch (const Error& error) {

@@ -15,7 +15,8 @@ using OpenBackend = std::unique_ptr<Backend> (*)(std::string_view device,
                                                  const std::filesystem::path& code_cache);
 
 // The gemmd program, which runs itself again for each worker. Returns its exit status.
-int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe = open_catalog);
+int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe = open_catalog,
+                const CacheLimits& limits = {});
 
 // A worker's whole life. It ends when the daemon closes its sockets.
 [[noreturn]] void run_worker(const std::string& device, const std::filesystem::path& code_cache,

@@ -1,287 +1,75 @@
-// The one file that knows gRPC.
-
 #include "server/rpc_server.h"
 
 #include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
 #include <climits>
 
-#include "gemmd/v1/gemmd.grpc.pb.h"
-#include "proto/address.h"
-#include "proto/convert.h"
-#include "server/cache_calls.h"
-#include "server/choice.h"
-#include "server/http/web_server.h"
-#include "server/log.h"
-#include "server/served_run.h"
-#include "server/tune_list.h"
+#include "kernels/fail.h"
+#include "kernels/stated_limits.h"
+#include "server/rpc_connections.h"
 
 namespace gemmd::server {
-namespace {
 
-using Context = grpc::ServerContext;
-
-constexpr int kMaxRequestBytes = 64 << 20;
-constexpr int kStreamWindowBytes = 4 << 20;
-
-[[noreturn]] void fail_cancelled() { fail(ErrorCode::kCancelled, "the client gave up"); }
-
-Watch watch_of(Context* context) {
-  return [context](const Progress& /*progress*/) {
-    if (context->IsCancelled()) {
-      fail_cancelled();
-    }
-  };
-}
-
-template <class Message>
-Send<Message> sender(grpc::ServerWriter<Message>* writer) {
-  return [writer](const Message& message) {
-    if (!writer->Write(message)) {
-      fail_cancelled();
-    }
-  };
-}
-
-class Service final : public v1::Gemmd::Service {
+// It is given no port, so it has only the connections that it adopts.
+class RpcServer::Entrance {
  public:
-  Service(Daemon& daemon, http::WebServer& web)
-      : daemon_(daemon), cache_(daemon.cache()), web_(web) {}
-
-  grpc::Status Tune(Context* /*context*/, const v1::TuneRequest* request,
-                    grpc::ServerWriter<v1::TuneEvent>* writer) override {
-    return handle([&] { stream_tuning(*request, Purpose::kTune, sender(writer)); });
+  explicit Entrance(std::unique_ptr<grpc::Service> service) : service_(std::move(service)) {
+    constexpr int kStreamWindowBytes = 4 << 20;
+    grpc::ServerBuilder builder;
+    builder.RegisterService(service_.get());
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    // A Unix socket needs no probing, and an idle libgemmd has no thread that would answer it.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    // With fewer, a thread is made and ended for many calls.
+    builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
+    server_ = builder.BuildAndStart();
+    if (!server_) {
+      fail(ErrorCode::kInternal, "cannot start the gRPC server");
+    }
+    server_->GetHealthCheckService()->SetServingStatus("gemmd.v1.Gemmd", true);
   }
 
-  grpc::Status Bench(Context* /*context*/, const v1::TuneRequest* request,
-                     grpc::ServerWriter<v1::TuneEvent>* writer) override {
-    return handle([&] { stream_tuning(*request, Purpose::kBench, sender(writer)); });
+  // The calls have ended by now, and the time is for their last replies to leave.
+  ~Entrance() {
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
   }
 
-  grpc::Status Query(Context* /*context*/, const v1::QueryRequest* request,
-                     v1::Result* reply) override {
-    return handle([&] {
-      Device& device = daemon_.device(request->device());
-      const Catalog& catalog = device.catalog();
-      const Problem problem = checked(from_wire(request->problem()));
-      Result result = cache_.look_up(catalog, problem).result;
-      device.count_use(problem, result.match, 1, 0);
-      if (request->with_candidates()) {
-        result.tuning.candidates = cache_.candidates(catalog, problem);
-      }
-      to_wire(result, *reply);
-    });
-  }
-
-  grpc::Status GetPlan(Context* context, const v1::GetPlanRequest* request,
-                       v1::GetPlanResponse* reply) override {
-    return handle(
-        [&] { *reply = get_plan(daemon_.device(request->device()), *request, watch_of(context)); });
-  }
-
-  grpc::Status ReportLaunches(Context* /*context*/, const v1::ReportLaunchesRequest* request,
-                              v1::Empty* /*reply*/) override {
-    return handle([&] {
-      Device& device = daemon_.device(request->device());
-      for (const v1::LaunchCount& launches : request->launches()) {
-        device.count_use(checked(from_wire(launches.problem())),
-                         enum_from_wire("match", launches.match(), Match::kDefault), 0,
-                         launches.count());
-      }
-    });
-  }
-
-  grpc::Status RegisterBuffer(Context* context, const v1::RegisterBufferRequest* request,
-                              v1::Buffer* reply) override {
-    return handle([&] {
-      const auto holdings = holdings_of(*context);
-      const auto buffer =
-          request->has_ticket()
-              ? std::make_shared<Buffer>(holdings->redeem(request->ticket()), request->size_bytes())
-              : std::make_shared<Buffer>(daemon_.device(request->device()), request->ipc_handle(),
-                                         request->size_bytes());
-      holdings->add(buffer);
-      reply->set_id(buffer->id());
-      reply->set_size_bytes(buffer->size_bytes());
-    });
-  }
-
-  grpc::Status ReleaseBuffer(Context* context, const v1::Buffer* request,
-                             v1::Empty* /*reply*/) override {
-    return handle([&] { holdings_of(*context)->release(request->id()); });
-  }
-
-  grpc::Status Run(Context* context, const v1::RunRequest* request,
-                   v1::RunResponse* reply) override {
-    return handle([&] {
-      run_served(daemon_.device(request->device()), *holdings_of(*context), *request,
-                 watch_of(context), *reply);
-    });
-  }
-
-  grpc::Status GetDevice(Context* /*context*/, const v1::GetDeviceRequest* request,
-                         v1::DeviceInfo* reply) override {
-    return handle([&] { to_wire(daemon_.device(request->device()).info(), *reply); });
-  }
-
-  grpc::Status Status(Context* /*context*/, const v1::Empty* /*request*/,
-                      v1::DaemonStatus* reply) override {
-    return handle([&] { to_wire(daemon_.status(), *reply); });
-  }
-
-  grpc::Status OpenDashboard(Context* /*context*/, const v1::Empty* /*request*/,
-                             v1::Dashboard* reply) override {
-    return handle([&] { reply->set_url(web_.listen()); });
-  }
-
-  grpc::Status ListCache(Context* /*context*/, const v1::ListCacheRequest* request,
-                         grpc::ServerWriter<v1::CacheRows>* writer) override {
-    return handle([&] { list_cache(cache_, *request, sender(writer)); });
-  }
-
-  grpc::Status ListMisses(Context* /*context*/, const v1::ListMissesRequest* request,
-                          grpc::ServerWriter<v1::CacheMiss>* writer) override {
-    return handle([&] {
-      const DeviceKey device = key_of(daemon_.device(request->device()).info());
-      for (const CacheMiss& miss : cache_.misses(device, request->limit())) {
-        v1::CacheMiss wire;
-        to_wire(miss, wire);
-        sender(writer)(wire);
-      }
-    });
-  }
-
-  grpc::Status ExportCache(Context* /*context*/, const v1::CacheFilter* request,
-                           grpc::ServerWriter<v1::FilePart>* writer) override {
-    return handle([&] { export_cache(cache_, *request, sender(writer)); });
-  }
-
-  grpc::Status ImportCache(Context* context, grpc::ServerReader<v1::FilePart>* reader,
-                           v1::ImportCounts* reply) override {
-    const auto receive = [&](v1::FilePart& part) {
-      const bool received = reader->Read(&part);
-      watch_of(context)({});
-      return received;
-    };
-    return handle([&] { to_wire(import_cache(cache_, receive), *reply); });
-  }
-
-  grpc::Status PruneCache(Context* /*context*/, const v1::PruneCacheRequest* request,
-                          grpc::ServerWriter<v1::CacheRows>* writer) override {
-    return handle([&] { prune_cache(cache_, *request, sender(writer)); });
-  }
-
-  grpc::Status CheckCache(Context* context, const v1::Empty* /*request*/,
-                          v1::CheckReport* reply) override {
-    return handle([&] { to_wire(check_cache(daemon_, watch_of(context)), *reply); });
-  }
-
-  grpc::Status Pin(Context* context, const v1::PinRequest* request, v1::Result* reply) override {
-    return handle([&] {
-      to_wire(pin(daemon_.device(request->device()), *request, watch_of(context)), *reply);
-    });
-  }
-
-  grpc::Status Unpin(Context* /*context*/, const v1::UnpinRequest* request,
-                     v1::UnpinResponse* reply) override {
-    return handle([&] {
-      reply->set_was_pinned(cache_.unpin(daemon_.device(request->device()).catalog(),
-                                         checked(from_wire(request->problem()))));
-    });
+  void adopt(Descriptor& connection) {
+    connections_.add(connection.get());
+    fcntl(connection.get(), F_SETFL, O_NONBLOCK);
+    grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
   }
 
  private:
-  grpc::Status handle(const std::function<void()>& work) {
-    v1::Error failure;
-    try {
-      const Daemon::Busy busy(daemon_);
-      work();
-      daemon_.count_call(std::nullopt);
-      return grpc::Status::OK;
-    } catch (const Error& error) {
-      log(Level::kDebug, "a call failed: {}", error.what());
-      daemon_.count_call(error.code());
-      to_wire(error, failure);
-    } catch (const std::exception& error) {
-      log(Level::kError, "a call failed: {}", error.what());
-      daemon_.count_call(ErrorCode::kInternal);
-      to_wire(Error(ErrorCode::kInternal, error.what()), failure);
-    }
-    return {static_cast<grpc::StatusCode>(failure.code()), failure.message()};
-  }
-
-  std::shared_ptr<Holdings> holdings_of(const Context& context) {
-    const auto& metadata = context.client_metadata();
-    const auto found = metadata.find({kTokenKey.data(), kTokenKey.size()});
-    return daemon_.attachments().find(
-        found == metadata.end() ? "" : std::string(found->second.begin(), found->second.end()));
-  }
-
-  void stream_tuning(const v1::TuneRequest& request, Purpose purpose,
-                     const Send<v1::TuneEvent>& send) {
-    Device& device = daemon_.device(request.device());
-    std::optional<std::vector<std::string>> allowed;
-    if (!request.device().empty() || !request.other_devices().empty()) {
-      allowed.emplace(request.other_devices().begin(), request.other_devices().end());
-    }
-    tune_list(device, daemon_.twins(device, allowed), from_wire(request), purpose,
-              [&](const TuneEvent& event) {
-                v1::TuneEvent wire;
-                to_wire(event, wire);
-                send(wire);
-              });
-  }
-
-  Daemon& daemon_;
-  Cache& cache_;
-  http::WebServer& web_;
+  std::unique_ptr<grpc::Service> service_;
+  std::unique_ptr<grpc::Server> server_;
+  RpcConnections connections_;
 };
 
-}  // namespace
-
-struct RpcServer::Parts {
-  Parts(Daemon& daemon, http::WebServer& web) : service(std::make_unique<Service>(daemon, web)) {}
-
-  std::unique_ptr<grpc::Service> service;
-  std::unique_ptr<grpc::Server> server;
-};
-
-RpcServer::RpcServer(Daemon& daemon, http::WebServer& web)
-    : parts_(std::make_unique<Parts>(daemon, web)) {
+RpcServer::RpcServer(Daemon& daemon, http::WebServer& web, bool has_guests) {
   // Debian builds Abseil with this debugging aid on, which slows every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  builder.RegisterService(parts_->service.get());
-  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  // A Unix socket needs no probing, and an idle libgemmd has no thread that would answer it.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  // With fewer, a thread is made and ended for many calls.
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
-  parts_->server = builder.BuildAndStart();
-  if (!parts_->server) {
-    fail(ErrorCode::kInternal, "cannot start the gRPC server");
+  owners_ = std::make_unique<Entrance>(make_service(daemon, web, Caller::kOwner));
+  if (has_guests) {
+    guests_ = std::make_unique<Entrance>(make_service(daemon, web, Caller::kGuest));
   }
-  parts_->server->GetHealthCheckService()->SetServingStatus(v1::Gemmd::service_full_name(), true);
 }
 
-// The calls have ended by now, and the time is for their last replies to leave.
-RpcServer::~RpcServer() {
-  parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
-}
+RpcServer::~RpcServer() = default;
 
-void RpcServer::adopt(Descriptor connection) {
-  fcntl(connection.get(), F_SETFL, O_NONBLOCK);
-  grpc::AddInsecureChannelFromFd(parts_->server.get(), connection.release());
+void RpcServer::adopt(Descriptor& connection, Caller caller) {
+  (caller == Caller::kOwner ? owners_ : guests_)->adopt(connection);
 }
 
 }  // namespace gemmd::server

@@ -3,27 +3,26 @@
 #include <memory>
 
 #include "proto/descriptor.h"
+#include "server/rpc_service.h"
 
 namespace gemmd::server {
-
-class Daemon;
-
-namespace http {
-class WebServer;
-}
 
 // Serves gemmd.v1.Gemmd, reflection and the health service until it is destroyed.
 class RpcServer {
  public:
-  RpcServer(Daemon& daemon, http::WebServer& web);
+  RpcServer(Daemon& daemon, http::WebServer& web, bool has_guests);
   ~RpcServer();
 
-  // gRPC tells nothing of a peer's credentials, so the daemon accepts connections for it.
-  void adopt(Descriptor connection);
+  // gRPC tells nothing of a peer's credentials, so the daemon accepts connections for it. At
+  // the limit this throws kResourceExhausted, and leaves the connection with the caller.
+  void adopt(Descriptor& connection, Caller caller);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  // Each kind of caller has a gRPC server of its own, so a call's rights follow from where it
+  // arrives.
+  class Entrance;
+  std::unique_ptr<Entrance> owners_;
+  std::unique_ptr<Entrance> guests_;
 };
 
 }  // namespace gemmd::server

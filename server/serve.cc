@@ -15,6 +15,7 @@
 #include "server/http/web_server.h"
 #include "server/log.h"
 #include "server/premises.h"
+#include "server/rpc_connections.h"
 #include "server/rpc_server.h"
 
 namespace gemmd::server {
@@ -62,12 +63,28 @@ void raise_file_limit() {
   }
 }
 
+// Gives the next connection, if there is one, to `adopt`, which throws an Error to refuse it.
+template <class Adopt>
+void admit(const Listener& listener, std::optional<gid_t> group,
+           std::string (*refusal)(const Error&), const Adopt& adopt) {
+  Descriptor connection = accept_from(listener.get());
+  try {
+    if (connection) {
+      adopt(connection, identify_caller(connection.get(), group));
+    }
+  } catch (const Error& error) {
+    log(Level::kWarning, "refused a connection: {}", error.what());
+    send_all(connection.get(), refusal(error));
+  }
+}
+
 // Returns why it stopped.
 std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& rpc,
                            http::WebServer& web, int signals, Descriptor starter) {
   const Address address(settings.address);
-  Listener side(address.side_socket());  // First, since clients take the other to mean ready.
-  Listener main(address.socket());
+  // The side socket comes first, since clients take the other to mean ready.
+  const Listener side(address.side_socket(), settings.group);
+  const Listener main(address.socket(), settings.group);
   log(Level::kInfo, "gemmd {} is listening at {}, with the cache {}", GEMMD_VERSION, address.text(),
       settings.cache_file.native());
   web.set_ready(true);
@@ -81,16 +98,11 @@ std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& 
     if (ready > 0 && watched[0].revents != 0) {
       return "on a signal";
     }
-    try {
-      if (Descriptor connection = main.accept()) {
-        rpc.adopt(std::move(connection));
-      }
-      if (Descriptor connection = side.accept()) {
-        daemon.attachments().attach(std::move(connection));
-      }
-    } catch (const std::system_error& error) {
-      log(Level::kWarning, "cannot serve another client: {}", error.what());
-    }
+    admit(main, settings.group, refusal_frames,
+          [&](Descriptor& connection, Caller caller) { rpc.adopt(connection, caller); });
+    admit(side, settings.group, refusal_line, [&](Descriptor& connection, Caller /*caller*/) {
+      daemon.attachments().attach(std::move(connection));
+    });
     const double idle_s = daemon.tend();
     if (ready == 0 && settings.idle_exit_s > 0 && idle_s > settings.idle_exit_s) {
       return "for lack of work";
@@ -105,7 +117,7 @@ void serve(const Settings& settings, bool detach) {
   const Descriptor signals = catch_stop_signals();
   raise_file_limit();
   start_log(settings.json_log);
-  const Descriptor address_lock = lock_address(Address(settings.address));
+  const Descriptor address_lock = lock_address(Address(settings.address), settings.group);
   const Descriptor cache_lock = lock_cache(settings.cache_file);
   Daemon daemon(settings);
   http::WebServer web(daemon);
@@ -113,7 +125,7 @@ void serve(const Settings& settings, bool detach) {
     web.listen(*settings.http);
   }
   import_files(daemon.cache(), settings.imports);
-  RpcServer rpc(daemon, web);
+  RpcServer rpc(daemon, web, settings.group.has_value());
   const std::string reason =
       accept_clients(settings, daemon, rpc, web, signals.get(), std::move(starter));
   log(Level::kInfo, "stopping {}", reason);

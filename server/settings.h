@@ -1,11 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "kernels/devices.h"
+#include "kernels/stated_limits.h"
 #include "server/http/endpoint.h"
 
 namespace gemmd::server {
@@ -13,9 +16,10 @@ namespace gemmd::server {
 // How the daemon learns of a device. Tests put more devices here.
 using OpenCatalog = std::unique_ptr<Catalog> (*)(std::string_view device);
 
-// The daemon's command line.
+// The daemon's command line, and at the end what only tests change.
 struct Settings {
   std::string address;
+  std::optional<gid_t> group;
   std::filesystem::path cache_file;
   std::vector<std::string> devices;  // Empty is all of them.
   double idle_exit_s = 0;            // 0 is never.
@@ -24,7 +28,9 @@ struct Settings {
   std::optional<http::Endpoint> http;
   std::vector<std::filesystem::path> imports;
   bool json_log = false;
+
   OpenCatalog open_catalog = gemmd::open_catalog;
+  CacheLimits cache_limits;
 
   std::filesystem::path code_cache() const { return cache_file.native() + ".kernels"; }
 };

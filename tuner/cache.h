@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/stated_limits.h"
 #include "tuner/cache_import.h"
 #include "tuner/cache_types.h"
 #include "tuner/hints.h"
@@ -25,7 +26,8 @@ class Cache {
   // Makes the file and its folder if need be. `catalogs` are the devices in use, against which
   // listings and imports judge staleness. They, and any catalog given later, must outlive the
   // cache.
-  explicit Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs = {});
+  explicit Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs = {},
+                 const CacheLimits& limits = {});
   ~Cache();
 
   // --- Serving. None of these waits for a writer.
@@ -57,7 +59,12 @@ class Cache {
   void count_use(const Catalog& catalog, const Problem& problem, Match match, uint64_t look_ups,
                  uint64_t launches);
 
-  // --- Recording. Each is on disk when it returns, or in memory after a bounded wait.
+  // --- Recording. Each is on disk when it returns, or in memory after a bounded wait. Only
+  // behind this cache's own merge() or prune() do a tuning and a pin wait for as long as it takes.
+
+  // Throws kResourceExhausted if a result for the problem would take the cache past its limits. Ask
+  // before tuning or pinning: work that has been done is never refused.
+  void require_room(const Catalog& catalog, const Problem& problem);
 
   // Keeps what Tuner::tune() returned for these options, and returns it as the caller should report
   // it: with a note if it could not be saved. A search of one family, or one that was cut short or
@@ -89,7 +96,8 @@ class Cache {
   // leave out rows of a file that cannot be read.
   void export_lines(const CacheFilter& filter, const std::function<void(std::string_view)>& write);
 
-  // Merges all of it or none. Throws kInvalidArgument if a file was cut short, and kUnavailable.
+  // Merges all of it or none. Throws kInvalidArgument if a file was cut short,
+  // kResourceExhausted if it would take the cache past its size, and kUnavailable.
   ImportCounts merge(CacheImport& import);
 
   // Visits the rows that match, deletes them unless it is a dry run, and returns their number.

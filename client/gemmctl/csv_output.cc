@@ -5,45 +5,18 @@
 
 #include "client/gemmctl/figures.h"
 #include "client/gemmctl/table.h"
-#include "client/readers/words.h"
-#include "kernels/problem_fields.h"
+#include "kernels/csv.h"
 
 namespace gemmd {
 namespace {
 
-// A spreadsheet runs a cell that starts as a formula does, unless an apostrophe comes first.
-std::string text_cell(std::string_view raw) {
-  const std::string text = printable(raw);
-  const std::string_view start = trimmed(text).substr(0, 1);
-  std::string cell = !start.empty() && contains("=+-@", start) ? "'" : "";
-  for (const char letter : text) {
-    cell.append(letter == '"' ? 2 : 1, letter);
-  }
-  return cell.find_first_of(",;\"") == cell.npos ? cell : '"' + cell + '"';
-}
-
-std::string measured_cell(double value) { return value > 0 ? fmt::format("{:.3f}", value) : ""; }
+// The table may go to a terminal.
+std::string printable_cell(std::string_view text) { return text_cell(printable(text)); }
 
 std::string date_cell(int64_t unix_s) {
   constexpr int64_t kYear10000S = 253402300800;
   const bool is_date = unix_s > 0 && unix_s < kYear10000S;
   return is_date ? fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time_t{unix_s})) : "";
-}
-
-std::string problem_headings() {
-  std::string line;
-  const Problem problem;
-  for_each_field(problem,
-                 [&](const char* name, const auto& /*field*/) { line.append(name).append(","); });
-  return line;
-}
-
-std::string problem_cells(const Problem& problem) {
-  std::string line;
-  for_each_field(problem, [&](const char* name, const auto& /*field*/) {
-    line.append(field_text(problem, name)).append(",");
-  });
-  return line;
 }
 
 }  // namespace
@@ -52,7 +25,7 @@ std::string set_csv_header() { return problem_headings() + "calls,name\n"; }
 
 std::string csv_line(const SetEntry& entry) {
   return fmt::format("{}{},{}\n", problem_cells(entry.problem), entry.calls,
-                     text_cell(fmt::format("{}", fmt::join(entry.names, " "))));
+                     printable_cell(fmt::format("{}", fmt::join(entry.names, " "))));
 }
 
 std::string cache_csv_header() {
@@ -64,16 +37,16 @@ std::string cache_csv_header() {
 std::string csv_line(const CacheRow& row) {
   const Result& result = row.result;
   const Winner& winner = result.tuning.winner;
-  const std::vector<std::string> cells = {text_cell(row.device.arch),
-                                          text_cell(row.device.model),
+  const std::vector<std::string> cells = {printable_cell(row.device.arch),
+                                          printable_cell(row.device.model),
                                           std::to_string(row.device.compute_units),
-                                          text_cell(winner.config.family),
-                                          text_cell(to_string(winner.config)),
+                                          printable_cell(winner.config.family),
+                                          printable_cell(to_string(winner.config)),
                                           measured_cell(winner.time_us),
                                           measured_cell(winner.spread_us),
                                           measured_cell(result.tuning.vendor_time_us.value_or(0)),
                                           measured_cell(gain_of(result)),
-                                          text_cell(marks_of(result)),
+                                          printable_cell(marks_of(result)),
                                           std::to_string(result.hits),
                                           std::to_string(result.launches),
                                           date_cell(row.tuned_at_s),

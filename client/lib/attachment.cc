@@ -39,7 +39,9 @@ std::string Attachment::read_line() {
   }
   line.pop_back();
   if (line.starts_with(kRefusalPrefix)) {
-    fail(ErrorCode::kResourceExhausted, "{}", line.substr(kRefusalPrefix.size()));
+    fail(line.starts_with(kDenialPrefix) ? ErrorCode::kPermissionDenied
+                                         : ErrorCode::kResourceExhausted,
+         "{}", line.substr(kRefusalPrefix.size()));
   }
   return line;
 }

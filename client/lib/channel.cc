@@ -1,5 +1,7 @@
 #include "client/lib/channel.h"
 
+#include <pwd.h>
+
 #include <chrono>
 #include <thread>
 
@@ -13,6 +15,25 @@ constexpr std::chrono::seconds kStartWait{60};
 constexpr std::chrono::milliseconds kStartPause{100};
 constexpr size_t kMaxIdleConnections = 16;
 
+std::optional<uid_t> find_user(const std::string& name) {
+  passwd entry = {};
+  passwd* found = nullptr;
+  std::vector<char> texts(16 << 10);
+  getpwnam_r(name.c_str(), &entry, texts.data(), texts.size(), &found);
+  return found != nullptr ? found->pw_uid : parse_id(name);
+}
+
+// A plan is code that this process will run, so it must come from someone it trusts.
+void check_daemon_user(int socket, const Address& address) {
+  const uid_t user = peer_user(socket);
+  if (!is_trusted(user) && find_user(environment_value("GEMMD_TRUST_USER")) != user) {
+    fail(ErrorCode::kPermissionDenied,
+         "the daemon at {0} belongs to user {1}; use one of your own, or set GEMMD_TRUST_USER={1} "
+         "if that user may run code in this process",
+         address.text(), user);
+  }
+}
+
 }  // namespace
 
 Channel::Channel(const ClientOptions& options) : address_(options.address) {
@@ -25,18 +46,20 @@ Descriptor Channel::connect(const std::filesystem::path& socket, Persistence per
   const auto give_up = std::chrono::steady_clock::now() + kStartWait;
   for (int starts = 0;; ++starts) {
     if (Descriptor connection = connect_to(socket)) {
-      // A plan is code that this process will run, so it must come from someone it trusts.
-      if (const uid_t user = peer_user(connection.get()); !is_trusted(user)) {
-        fail(ErrorCode::kPermissionDenied, "the daemon at {} belongs to user {}, not to this one",
-             address_.text(), user);
-      }
+      check_daemon_user(connection.get(), address_);
       return connection;
     }
     const int cause = errno;
+    if (cause == EACCES) {
+      fail(ErrorCode::kPermissionDenied,
+           "this user may not connect to {}; use a daemon of your own, or one whose --group you "
+           "are in",
+           address_.text());
+    }
     const bool absent = cause == ENOENT || cause == ECONNREFUSED;
     if (!absent || !daemon_program_ || persistence == Persistence::kOnce ||
         std::chrono::steady_clock::now() > give_up) {
-      fail(cause == EACCES ? ErrorCode::kPermissionDenied : ErrorCode::kUnavailable,
+      fail(ErrorCode::kUnavailable,
            "no daemon answers at {0}: {1}; start one with `gemmd --listen {0}`", address_.text(),
            errno_text(cause));
     }

@@ -4,6 +4,7 @@ add_library(gemmd_gpu STATIC
   catalog.cc
   checks.cc
   code_cache.cc
+  code_folder.cc
   kernel_source.cc
   repack.cc
   step.cc)

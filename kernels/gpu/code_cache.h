@@ -7,7 +7,9 @@
 #include <optional>
 #include <string>
 
+#include "kernels/gpu/code_folder.h"
 #include "kernels/gpu/kernel_source.h"
+#include "kernels/stated_limits.h"
 
 namespace gemmd::gpu {
 
@@ -31,7 +33,9 @@ class CodeCache {
  public:
   // An empty path keeps code in memory only.
   CodeCache(const Compiler& compiler, std::string arch, std::filesystem::path folder)
-      : compiler_(compiler), arch_(std::move(arch)), folder_(std::move(folder)) {}
+      : compiler_(compiler),
+        arch_(std::move(arch)),
+        folder_(std::move(folder), kMaxCodeCacheBytes) {}
 
   const Compiler& compiler() const { return compiler_; }
 
@@ -39,11 +43,11 @@ class CodeCache {
   const Compiled& get(const KernelSource& source);
 
  private:
-  Compiled read_or_compile(const KernelSource& source) const;
+  Compiled read_or_compile(const KernelSource& source);
 
   Compiler compiler_;
   std::string arch_;
-  std::filesystem::path folder_;
+  CodeFolder folder_;
   std::mutex mutex_;
   std::map<std::string, std::shared_future<Compiled>> compiled_;
 };

@@ -28,6 +28,7 @@ target_sources(gemmd_server PRIVATE
   cache_reports.cc
   daemon_reports.cc
   endpoint.cc
+  http_listener.cc
   metrics.cc
   parameters.cc
   rows_csv.cc

@@ -4,16 +4,11 @@
 #include <string_view>
 
 #include "server/daemon.h"
+#include "server/http/http_listener.h"
 #include "server/http/parameters.h"
 #include "server/http/snapshot.h"
 
 namespace gemmd::server::http {
-
-struct Reply {
-  std::string type;
-  std::string body;
-  int status = 200;
-};
 
 // Answers /api/`route` as docs/dashboard.md describes. Throws an Error.
 Reply api_reply(std::string_view route, const Parameters& parameters, Daemon& daemon,

@@ -14,3 +14,8 @@ gemmd_test(server_test
           tuning_test.cc wire_test.cc
   LIBRARIES gemmd_daemon_fixture gemmd_server SQLite::SQLite3)
 add_dependencies(server_test gemmd gemmd_faulty)
+
+gemmd_test(access_test
+  SOURCES other_user.cc users_test.cc
+  LIBRARIES gemmd_daemon_fixture)
+add_dependencies(access_test gemmd gemmd_faulty)

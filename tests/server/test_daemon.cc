@@ -99,8 +99,9 @@ void TestDaemon::restart() {
   start();
 }
 
-TestDaemon::Ending TestDaemon::run_other(const std::vector<std::string>& flags) const {
-  const int status = wait_for(spawn_logged("gemmd", flags, folder_ / "other.log")).status;
+TestDaemon::Ending TestDaemon::run_other(const std::vector<std::string>& flags,
+                                         const std::string& program) const {
+  const int status = wait_for(spawn_logged(program, flags, folder_ / "other.log")).status;
   return {status, read_file(folder_ / "other.log")};
 }
 

@@ -41,7 +41,8 @@ class TestDaemon {
   void restart();
 
   // Runs another gemmd to its end.
-  Ending run_other(const std::vector<std::string>& flags) const;
+  Ending run_other(const std::vector<std::string>& flags,
+                   const std::string& program = "gemmd") const;
 
   pid_t pid() const { return pid_; }
   const std::filesystem::path& folder() const { return folder_; }

@@ -276,6 +276,12 @@ CacheStatus EntryStore::totals() {
   return status;
 }
 
+uint64_t EntryStore::used_bytes() {
+  Query query(statement("used_bytes"));
+  query.step();
+  return query.integer();
+}
+
 std::vector<std::string> EntryStore::integrity_faults() {
   Query query(statement("integrity_check"));
   std::vector<std::string> faults;

@@ -45,6 +45,8 @@ class EntryStore {
 
   // The rows, misses, hits, launches and saved time.
   CacheStatus totals();
+  // The file's size, less the room that deleted rows have left in it.
+  uint64_t used_bytes();
   std::vector<std::string> integrity_faults();
 
  private:

@@ -1,5 +1,7 @@
 #include "tuner/cache/ledger.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <condition_variable>
 
@@ -7,9 +9,8 @@ namespace gemmd {
 namespace {
 
 constexpr std::chrono::seconds kFlushPeriod(3);
-constexpr int64_t kMostLoggedMisses = 100'000;
 
-void write_counts(const Tally::Counts& counts, EntryStore& store) {
+void write_counts(const Tally::Counts& counts, int64_t most_misses, EntryStore& store) {
   for (const auto& [key, usage] : counts.hits) {
     store.add_hits(key, usage);
   }
@@ -17,14 +18,17 @@ void write_counts(const Tally::Counts& counts, EntryStore& store) {
     store.add_miss(miss);
   }
   if (!counts.misses.empty()) {
-    store.trim_misses(kMostLoggedMisses);
+    store.trim_misses(most_misses);
   }
 }
 
 }  // namespace
 
-Ledger::Ledger(const std::filesystem::path& path)
-    : file_(path), flusher_([this](const std::stop_token& stop) { flush_regularly(stop); }) {}
+Ledger::Ledger(const std::filesystem::path& path, const CacheLimits& limits)
+    : limits_(limits),
+      file_(path),
+      tally_(limits.unsaved_counts),
+      flusher_([this](const std::stop_token& stop) { flush_regularly(stop); }) {}
 
 void Ledger::flush_regularly(const std::stop_token& stop) {
   std::mutex mutex;
@@ -125,6 +129,31 @@ Ledger::Update Ledger::update(const EntryKey& key, Change change, bool ends_miss
   return update;
 }
 
+Ledger::Update Ledger::update_durably(const EntryKey& key, Change change, bool ends_miss) {
+  const std::lock_guard lock(rewrite_mutex_);
+  return update(key, std::move(change), ends_miss);
+}
+
+void Ledger::rewrite(const CacheFile::Work& work) {
+  const std::lock_guard lock(rewrite_mutex_);
+  file_.rewrite(work);
+}
+
+std::string Ledger::lack_of_room(bool has_row) {
+  if (const std::lock_guard lock(write_mutex_); backlog_.size() >= limits_.unsaved_changes) {
+    return fmt::format("the cache holds {} unsaved results, which is its limit: {}",
+                       limits_.unsaved_changes, file_.failure());
+  }
+  uint64_t used_bytes = 0;
+  file_.read([&](EntryStore& store) { used_bytes = store.used_bytes(); });
+  if (has_row || used_bytes < limits_.size_bytes) {
+    return "";
+  }
+  return fmt::format(
+      "the cache has reached its limit of {} bytes, so no new problem is tuned; prune it",
+      limits_.size_bytes);
+}
+
 void Ledger::flush() {
   const std::lock_guard lock(write_mutex_);
   file_.reopen_if_needed();
@@ -135,7 +164,7 @@ void Ledger::flush() {
   Tally::Counts counts;
   const bool saved = write_with_backlog([&](EntryStore& store) {
     counts = tally_.take();
-    write_counts(counts, store);
+    write_counts(counts, limits_.misses, store);
   });
   if (!saved) {
     tally_.put_back(counts);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/fail.h"
 #include "tuner/cache/changes.h"
 #include "tuner/cache/entry_json.h"
 #include "tuner/cache/listing.h"
@@ -19,6 +20,20 @@ uint64_t size_on_disk_bytes(const std::filesystem::path& file) {
     total_bytes += missing ? 0 : size_bytes;
   }
   return total_bytes;
+}
+
+void merge_entry(Entry imported, const Catalog* catalog, EntryStore& store, ImportCounts& counts) {
+  Entry entry = store.find(imported.key, Detail::kWithCandidates).value_or(Entry{imported.key});
+  uint64_t& taken = entry.is_row() ? counts.replaced : counts.added;
+  const bool has_faults = !imported.faults.empty();
+  const bool was_taken = take_import(entry, catalog, std::move(imported));
+  ++(was_taken ? taken : counts.kept);
+  if (was_taken || has_faults) {
+    store.put(entry);
+  }
+  if (was_taken && read_entry(entry, catalog).standing == Standing::kUsable) {
+    store.erase_miss(entry.key);
+  }
 }
 
 }  // namespace
@@ -89,24 +104,25 @@ ImportCounts Cache::merge(CacheImport& import) {
   Ledger& ledger = parts_->ledger;
   ledger.flush();
   ImportCounts counts;
-  ledger.file().rewrite([&](EntryStore& store) {
-    import.for_each_entry([&](Entry& imported) {
+  const auto merge_all = [&](EntryStore& store) {
+    // A cache that is already past the limit may be given what adds nothing, as at each start.
+    const uint64_t limit_bytes = ledger.limits().size_bytes;
+    const uint64_t most_bytes = std::max(limit_bytes, store.used_bytes());
+    const auto merge_one = [&](Entry& imported) {
       const Catalog* catalog = catalog_of(parts_->catalogs, imported.key.device);
-    Entry entry = store.find(imported.key, Detail::kWithCandidates).value_or(Entry{imported.key});
-    uint64_t& taken = entry.is_row() ? counts.replaced : counts.added;
-    const bool has_faults = !imported.faults.empty();
-    const bool was_taken = take_import(entry, catalog, std::move(imported));
-    ++(was_taken ? taken : counts.kept);
-    if (was_taken || has_faults) {
-      store.put(entry);
-    }
-    if (was_taken && read_entry(entry, catalog).standing == Standing::kUsable) {
-      store.erase_miss(entry.key);
-    }
-  });
-});
-ledger.flush();
-return counts;
+      merge_entry(std::move(imported), catalog, store, counts);
+      if (store.used_bytes() > most_bytes) {
+        fail(ErrorCode::kResourceExhausted,
+             "the import would take the cache past its limit of {} bytes, so none of it is "
+             "merged; prune the cache, or import less",
+             limit_bytes);
+      }
+    };
+    import.for_each_entry(merge_one);
+  };
+  ledger.rewrite(merge_all);
+  ledger.flush();
+  return counts;
 }
 
 uint64_t Cache::prune(const CacheFilter& filter, bool dry_run,
@@ -140,7 +156,7 @@ uint64_t Cache::prune(const CacheFilter& filter, bool dry_run,
   }
   // The visitor ran without the write lock, so a row may have been tuned or pinned since.
   uint64_t erased = 0;
-  ledger.file().rewrite([&](EntryStore& store) {
+  ledger.rewrite([&](EntryStore& store) {
     for (const int64_t id : matching_ids(store, false)) {
       if (std::ranges::binary_search(seen, id)) {
         store.erase(id);
@@ -192,6 +208,9 @@ CacheStatus Cache::status() {
   }
   if (!counts.misses.empty() && !status.failure.empty()) {
     status.misses = misses().size();
+  }
+  if (const std::string reason = ledger.lack_of_room(false); !reason.empty()) {
+    status.failure = reason;
   }
   return status;
 }

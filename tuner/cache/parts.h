@@ -8,8 +8,9 @@
 namespace gemmd {
 
 struct Cache::Parts {
-  Parts(const std::filesystem::path& file, std::vector<const Catalog*> devices)
-      : catalogs(std::move(devices)), ledger(file) {}
+  Parts(const std::filesystem::path& file, std::vector<const Catalog*> devices,
+        const CacheLimits& limits)
+      : catalogs(std::move(devices)), ledger(file, limits) {}
 
   std::vector<const Catalog*> catalogs;
   Ledger ledger;

@@ -52,8 +52,9 @@ CacheAnswer stand_in(Ledger& ledger, const Entry& own, const Catalog& catalog, T
 
 }  // namespace
 
-Cache::Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs)
-    : parts_(std::make_unique<Parts>(file, std::move(catalogs))) {}
+Cache::Cache(const std::filesystem::path& file, std::vector<const Catalog*> catalogs,
+             const CacheLimits& limits)
+    : parts_(std::make_unique<Parts>(file, std::move(catalogs), limits)) {}
 
 Cache::~Cache() = default;
 
@@ -120,6 +121,14 @@ void Cache::count_use(const Catalog& catalog, const Problem& problem, Match matc
   }
 }
 
+void Cache::require_room(const Catalog& catalog, const Problem& problem) {
+  Ledger& ledger = parts_->ledger;
+  const bool has_row = ledger.find(entry_key(catalog, problem), Detail::kBrief).is_row();
+  if (const std::string reason = ledger.lack_of_room(has_row); !reason.empty()) {
+    throw Error(ErrorCode::kResourceExhausted, reason);
+  }
+}
+
 Result Cache::store(const Catalog& catalog, Result result, const TuneOptions& options) {
   if (result.match != Match::kExact) {
     record_checks(catalog, result.problem, result.tuning.candidates);
@@ -131,7 +140,7 @@ Result Cache::store(const Catalog& catalog, Result result, const TuneOptions& op
     return true;
   };
   const auto [entry, saved] =
-      parts_->ledger.update(entry_key(catalog, result.problem), change, true);
+      parts_->ledger.update_durably(entry_key(catalog, result.problem), change, true);
   if (Reading served = read_entry(entry, &catalog);
       options.only_family.empty() && served.standing == Standing::kUsable) {
     result = std::move(served.result);
@@ -169,7 +178,7 @@ void Cache::pin(const Catalog& catalog, const Problem& problem, const CandidateR
     take_pin(entry, catalog, check, now_s);
     return true;
   };
-  parts_->ledger.update(key, change, true);
+  parts_->ledger.update_durably(key, change, true);
 }
 
 bool Cache::unpin(const Catalog& catalog, const Problem& problem) {
@@ -181,7 +190,7 @@ bool Cache::unpin(const Catalog& catalog, const Problem& problem) {
     entry.pin.reset();
     return true;
   };
-  parts_->ledger.update(key, change, false);
+  parts_->ledger.update_durably(key, change, false);
   return true;
 }
 

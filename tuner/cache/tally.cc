@@ -6,9 +6,6 @@
 namespace gemmd {
 namespace {
 
-// Bounds the memory taken while the file cannot be written.
-constexpr size_t kMostUnwrittenMisses = 20'000;
-
 void add_usage(Usage& sum, const Usage& more) {
   sum.hits += more.hits;
   sum.launches += more.launches;
@@ -19,7 +16,11 @@ void add_usage(Usage& sum, const Usage& more) {
 
 void Tally::add_hits(const EntryKey& key, const Usage& usage) {
   const std::lock_guard lock(mutex_);
-  add_usage(counts_.hits[key], usage);
+  if (const auto known = counts_.hits.find(key); known != counts_.hits.end()) {
+    add_usage(known->second, usage);
+  } else if (counts_.hits.size() < most_problems_) {
+    counts_.hits.emplace(key, usage);
+  }
 }
 
 void Tally::add_miss(const CacheMiss& miss) {
@@ -28,7 +29,7 @@ void Tally::add_miss(const CacheMiss& miss) {
   if (const auto known = counts_.misses.find(key); known != counts_.misses.end()) {
     known->second.count += miss.count;
     known->second.seen_at_s = std::max(known->second.seen_at_s, miss.seen_at_s);
-  } else if (counts_.misses.size() < kMostUnwrittenMisses) {
+  } else if (counts_.misses.size() < most_problems_) {
     counts_.misses.emplace(key, miss);
   }
 }

@@ -15,6 +15,10 @@ class Tally {
     std::map<EntryKey, CacheMiss> misses;
   };
 
+  // Hits, and misses, of any further problem are dropped. That bounds the memory taken while the
+  // file cannot be written.
+  explicit Tally(size_t most_problems) : most_problems_(most_problems) {}
+
   void add_hits(const EntryKey& key, const Usage& usage);
   void add_miss(const CacheMiss& miss);
   void forget_miss(const EntryKey& key);
@@ -28,6 +32,7 @@ class Tally {
   void put_back(const Counts& counts);
 
  private:
+  const size_t most_problems_;
   mutable std::mutex mutex_;
   Counts counts_;
 };

@@ -20,7 +20,7 @@ function headline({ status: { devices, cache }, summary }) {
   const logs = sum(summary, (device) => device.compared_rows * Math.log(device.mean_gain ?? 1));
   const gain = compared && Math.exp(logs / compared);
   return [
-    cache.failure && html("p.banner", {}, `Results are kept only in memory: ${cache.failure}`),
+    cache.failure && html("p.banner", {}, `New results are not saved: ${cache.failure}`),
     figures(
       ["Hit rate", format.share(hits, uses),
         uses ? `of ${format.counted(uses, "use")} since the start` : "no traffic yet"],

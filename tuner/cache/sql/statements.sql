@@ -133,6 +133,10 @@ ORDER BY count DESC, rowid LIMIT :limit
 -- name: totals
 SELECT row_count, hits, launches, saved_us, (SELECT count(*) FROM misses) FROM totals
 
+-- name: used_bytes
+SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+
 -- name: integrity_check
 PRAGMA integrity_check(20)
 
