@@ -75,13 +75,16 @@ class Kills : public DaemonTest {
     }));
   }
 
-  void expect_kept(const Round& round) {
+  void expect_tunings_kept(const Round& round) {
     for (const Result& told : round.tunings) {
       const Result kept = client.query(told.problem);
       EXPECT_EQ(kept.match, Match::kExact) << to_string(told.problem) << " " << told.note;
       EXPECT_EQ(kept.tuning.winner.config, told.tuning.winner.config);
       EXPECT_EQ(kept.tuning.winner.time_us, told.tuning.winner.time_us);
     }
+  }
+
+  void expect_imports_kept(const Round& round) {
     std::vector<int> kept(round.imports.size());
     for (const CacheRow& row : rows({.k = round.k, .text = "Imported"})) {
       ++kept.at(row.result.problem.n - 1);
@@ -129,7 +132,8 @@ TEST_F(Kills, LoseNothingThatAClientWasToldOf) {
     EXPECT_GE(report.rows, rows_before + round.tunings.size());
     EXPECT_EQ(client.status().cache.failure, "");
     for (const auto& [number, earlier] : rounds) {
-      expect_kept(earlier);
+      expect_tunings_kept(earlier);
+      expect_imports_kept(earlier);
     }
     if (const auto oldest = rounds.extract(kill + 1 - kRoundsKept)) {
       client.prune_cache({.k = oldest.mapped().k}, false);
@@ -139,6 +143,22 @@ TEST_F(Kills, LoseNothingThatAClientWasToldOf) {
              imports);
   EXPECT_GT(tunings, 0);
   EXPECT_GT(imports, 0);
+}
+
+// The import holds the write lock for longer than a tuning waits for another program's.
+TEST_F(Kills, LoseNoTuningThatEndedDuringALongImport) {
+  Round round = {.k = 8, .imports = {20'000}};
+  const std::string text = export_of(round.imports.front(), 1, round.k);
+  auto import = std::async(std::launch::async, [&] { import_text(text); });
+  do {
+    const Problem problem = problem_of(std::ssize(round.tunings) + 1, 8, round.k);
+    round.tunings.push_back(client.tune(problem, {.budget_s = 0.002}));
+  } while (round.tunings.back().note.empty() &&
+           import.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
+  daemon.stop(SIGKILL);
+  import.wait();
+  daemon.start();
+  expect_tunings_kept(round);
 }
 
 }  // namespace
