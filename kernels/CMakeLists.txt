@@ -9,6 +9,7 @@ add_library(gemmd_types STATIC
   gemm.cc
   launcher.cc
   names.cc
+  overlap.cc
   problem.cc
   problem_fields.cc)
 target_include_directories(gemmd_types PUBLIC "${PROJECT_SOURCE_DIR}" include)

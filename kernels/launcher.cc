@@ -1,6 +1,7 @@
 #include "kernels/launcher.h"
 
 #include "kernels/fail.h"
+#include "kernels/overlap.h"
 #include "kernels/problem_fields.h"
 
 namespace gemmd {
@@ -46,6 +47,7 @@ void check_launchable(const Executable& executable, const Gemm& gemm, Workspace 
   if (const auto reason = executable.refusal(gemm)) {
     fail(ErrorCode::kUnsupported, "{}", *reason);
   }
+  check_outputs_apart(gemm);
   const size_t needed = executable.workspace_bytes(gemm.problem);
   if (needed == 0) {
     return;

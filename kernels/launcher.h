@@ -58,7 +58,8 @@ void check_loadable(const Plan& plan, const std::string& arch);
 // call's problem differs from the plan's.
 std::optional<std::string> mismatch(const Problem& planned, const Problem& called);
 
-// For an Executable: throws if it refuses the call, or the workspace is too small or misaligned.
+// For an Executable: throws if it refuses the call, an output overlaps another operand, or the
+// workspace is too small or misaligned.
 void check_launchable(const Executable& executable, const Gemm& gemm, Workspace workspace);
 
 }  // namespace gemmd

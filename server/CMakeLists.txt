@@ -4,6 +4,10 @@ find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 gemmd_generate(gemmd_worker_messages pb "${CMAKE_CURRENT_SOURCE_DIR}" worker)
 target_link_libraries(gemmd_worker_messages PUBLIC gemmd_messages)
 
+# The checking of a client's GEMMs, apart from gRPC so that it can be fuzzed.
+add_library(gemmd_request STATIC checked_list.cc)
+target_link_libraries(gemmd_request PUBLIC gemmd_proto)
+
 add_library(gemmd_server STATIC
   access.cc
   attachments.cc
@@ -36,7 +40,7 @@ add_library(gemmd_server STATIC
 target_compile_definitions(gemmd_server PRIVATE GEMMD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gemmd_server
   PUBLIC gemmd_kernels
-  PRIVATE gemmd_grpc gemmd_proto gemmd_tuner gemmd_worker_messages
+  PRIVATE gemmd_grpc gemmd_proto gemmd_request gemmd_tuner gemmd_worker_messages
           CLI11::CLI11 spdlog::spdlog "${GRPC_REFLECTION}")
 add_subdirectory(http)
 

@@ -4,6 +4,7 @@ gemmd_test(kernels_test
     formats_test.cc
     gemm_test.cc
     json_test.cc
+    overlap_test.cc
     problem_test.cc
     reference_test.cc
     text_test.cc

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+
+#include "gemmd/error.h"
+#include "gemmd/problem.h"
+
+namespace gemmd {
+
+// Draws for property tests. A seed gives the same ones with every standard library.
+class Draws {
+ public:
+  explicit Draws(uint64_t seed) : engine_(seed) {}
+
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  bool coin() { return below(2) == 0; }
+
+  template <class Enum>
+  Enum up_to(Enum last) {
+    return static_cast<Enum>(below(static_cast<int>(last) + 1));
+  }
+
+  // Under 2^bits, with every magnitude as likely, and often next to a power of two.
+  int64_t of_any_magnitude(int bits) {
+    const uint64_t mask = (uint64_t{1} << below(bits + 1)) - 1;
+    return static_cast<int64_t>((coin() ? engine_() : below(4) - 2) & mask);
+  }
+
+  // Checked, with sizes under 2^size_bits and the alignments of dense operands.
+  Problem problem(int size_bits) {
+    for (;;) {
+      try {
+        return checked(any_problem(size_bits));
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+
+ private:
+  Problem any_problem(int size_bits) {
+    const DType a_dtype = up_to(DType::kE5M2Fnuz);
+    return {.m = of_any_magnitude(size_bits),
+            .n = of_any_magnitude(size_bits),
+            .k = of_any_magnitude(size_bits),
+            .batch = coin() ? 1 : of_any_magnitude(size_bits),
+            .layout = up_to(Layout::kTT),
+            .a_dtype = a_dtype,
+            .b_dtype = coin() ? a_dtype : up_to(DType::kE5M2Fnuz),
+            .out_dtype = up_to(DType::kE5M2Fnuz),
+            .scale = up_to(Scale::kBlock),
+            .epilogue = up_to(Epilogue::kBiasBgradb),
+            .accumulate = coin(),
+            .activation = up_to(Activation::kGeluTanh),
+            .pre_activation = coin(),
+            .amax = coin(),
+            .fast_math = coin(),
+            .bias_dtype = up_to(DType::kBF16),
+            .bias_grad_dtype = up_to(DType::kBF16),
+            .pre_activation_dtype = up_to(DType::kBF16)};
+  }
+
+  std::mt19937_64 engine_;
+};
+
+}  // namespace gemmd
