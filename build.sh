@@ -14,7 +14,7 @@ readonly USAGE="usage: ./build.sh [demo | test | deb | deps]
 readonly PACKAGES=(
   g++ cmake ninja-build pkg-config python3-dev python3-venv
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libsqlite3-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libyaml-cpp-dev
+  libsqlite3-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libre2-dev
   libcpp-httplib-dev prometheus-cpp-dev
   libhwy-dev libopenblas-dev libgtest-dev libgmock-dev libnghttp2-dev python3-grpcio
 )

@@ -10,6 +10,8 @@
 namespace gemmd {
 namespace {
 
+constexpr size_t kMaxConfigBytes = 1000;
+
 bool is_identifier(std::string_view text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_';
@@ -41,6 +43,9 @@ std::string to_string(const Config& config) {
 }
 
 Config parse_config(std::string_view text) {
+  if (text.size() > kMaxConfigBytes) {
+    reject("a config of {} bytes is longer than the {} allowed", text.size(), kMaxConfigBytes);
+  }
   std::string_view rest = text;
   Config config{std::string(take_word(rest))};
   if (!is_identifier(config.family)) {

@@ -13,20 +13,22 @@ struct Entry;
 
 // No line of an export is longer, so a reader need not hold more.
 inline constexpr size_t kMaxExportLineBytes = 2 << 20;
+// Of the rows of one import, which wait in a temporary file.
+inline constexpr uint64_t kMaxImportBytes = uint64_t{32} << 30;
 
 // Exported files on their way into a cache: validated line by line and held in a temporary file
 // until Cache::merge() takes them. Dropping it changes nothing. One thread uses it.
 class CacheImport {
  public:
-  CacheImport();
+  explicit CacheImport(uint64_t max_bytes = kMaxImportBytes);
   ~CacheImport();
 
   // Starts the next file. The name is only for messages.
   void start_file(std::string name);
 
   // Takes each line of the file, blank ones too, with or without its line end. Throws
-  // kInvalidArgument that names the file, the line and the fault, or kUnsupported for a newer
-  // format. After that the import cannot be merged.
+  // kInvalidArgument that names the file, the line and the fault, kUnsupported for a newer
+  // format, or kResourceExhausted. After that the import cannot be merged.
   void add_line(std::string_view line);
 
  private:
@@ -34,11 +36,14 @@ class CacheImport {
   enum class Expecting { kFile, kHeader, kRow, kNothingMore };
 
   void read_line(std::string_view line);
+  void stage(std::string_view row);
   void end_file();
   void finish();
   void for_each_entry(const std::function<void(Entry&)>& visit);
 
   std::unique_ptr<std::fstream> staged_;
+  const uint64_t max_bytes_;
+  uint64_t staged_bytes_ = 0;
   std::string name_;
   uint64_t line_number_ = 0;
   Expecting expecting_ = Expecting::kFile;

@@ -1,3 +1,6 @@
+# Debian's pkg-config file for RE2 would force an older C++.
+find_library(RE2_LIBRARY re2 REQUIRED)
+
 # Turns the files that users have into problems. It knows nothing of the daemon.
 add_library(gemmd_readers STATIC
   arguments.cc
@@ -9,6 +12,7 @@ add_library(gemmd_readers STATIC
   line_source.cc
   linear_layer.cc
   model_family.cc
+  module_patterns.cc
   open_problem.cc
   problem_set.cc
   quantization.cc
@@ -22,4 +26,6 @@ add_library(gemmd_readers STATIC
   words.cc)
 gemmd_embed(gemmd_readers model_families_file model_families.json)
 gemmd_embed(gemmd_readers type_names_file type_names.txt)
-target_link_libraries(gemmd_readers PUBLIC gemmd_types PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(gemmd_readers
+  PUBLIC gemmd_types
+  PRIVATE nlohmann_json::nlohmann_json "${RE2_LIBRARY}")

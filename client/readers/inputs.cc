@@ -152,14 +152,17 @@ class InputReader {
     if (json.empty() || (json.starts_with('[') && !trimmed(json.substr(1)).starts_with('{'))) {
       reject(
           "{}: found no GEMM in it; gemmd reads tables with columns M, N and K, model configs and "
-          "other JSON up to 16 MiB, TunableOp files, and uncompressed logs of cuBLASLt, hipBLASLt "
+          "other JSON, TunableOp files, and uncompressed logs of cuBLASLt, hipBLASLt "
           "and rocBLAS",
           name);
     }
     if (contains(json.substr(0, json.find('\n')), "\"gemmd-cache\"")) {
       reject("{}: this is an exported cache, which 'gemmctl cache import' reads", name);
     }
-    naming(name, [&] { read_json(JsonValue::parse(content.json), folder); });
+    naming(name, [&] {
+      check_json_size(content.json.size());
+      read_json(JsonValue::parse(content.json), folder);
+    });
   }
 
   const ReadOptions& options_;

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "client/readers/input_limits.h"
 #include "client/readers/line_source.h"
 #include "client/readers/words.h"
 #include "kernels/fail.h"
@@ -28,9 +29,16 @@ size_t token_length(std::string_view text) {
 }
 
 // With null for Python's NaN and Infinity, and without a comma before a closing bracket.
+// Refuses deep nesting, each byte of which would cost the parser some hundred.
 std::string strict_json(std::string_view text) {
   std::string json;
+  int depth = 0;
   while (!text.empty()) {
+    depth += text[0] == '{' || text[0] == '[' ? 1 : 0;
+    depth -= text[0] == '}' || text[0] == ']' ? 1 : 0;
+    if (depth > kMaxInputJsonDepth) {
+      reject("its JSON nests more than {} deep", kMaxInputJsonDepth);
+    }
     size_t length = token_length(text);
     std::string_view token = text.substr(0, length);
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
@@ -47,6 +55,13 @@ std::string strict_json(std::string_view text) {
 }
 
 }  // namespace
+
+void check_json_size(uint64_t size_bytes) {
+  if (size_bytes > kMaxInputJsonBytes) {
+    reject("its JSON is larger than {} MiB; a table of problems may have any size",
+           kMaxInputJsonBytes >> 20);
+  }
+}
 
 JsonValue JsonValue::parse(std::string_view text) {
   try {
@@ -69,6 +84,7 @@ JsonValue JsonValue::read(const std::filesystem::path& file) {
     LineSource lines(stream);
     std::string text;
     while (const auto line = lines.next()) {
+      check_json_size(text.size() + line->size());
       text.append(*line).append("\n");
     }
     return parse(text);
@@ -88,6 +104,8 @@ JsonValue JsonValue::child(const nlohmann::json& value) const {
 bool JsonValue::is_object() const { return value_ && value_->is_object(); }
 
 bool JsonValue::is_array() const { return value_ && value_->is_array(); }
+
+bool JsonValue::is_number() const { return value_ && value_->is_number(); }
 
 bool JsonValue::has(std::string_view key) const { return is_object() && value_->contains(key); }
 

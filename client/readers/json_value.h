@@ -10,6 +10,9 @@
 
 namespace gemmd {
 
+// Throws an Error if that is more JSON than the readers hold in memory.
+void check_json_size(uint64_t size_bytes);
+
 // A value in a JSON document, which it keeps alive. A missing value and null are the same, and
 // have no members, so a path can be followed without a check at each step.
 class JsonValue {
@@ -24,6 +27,7 @@ class JsonValue {
   explicit operator bool() const { return value_ != nullptr; }
   bool is_object() const;
   bool is_array() const;
+  bool is_number() const;
 
   JsonValue operator[](std::string_view key) const;
   // Whether the key is there, even as null.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "client/readers/input_limits.h"
 #include "kernels/fail.h"
 
 namespace gemmd {
@@ -97,7 +98,11 @@ std::optional<std::string_view> LineSource::next() {
     }
     const auto is_end = [](char byte) { return byte == '\n' || byte == '\r'; };
     const size_t length = std::find_if(rest.begin(), rest.end(), is_end) - rest.begin();
-    line_ += rest.substr(0, std::min(length, kLongestLineBytes - line_.size()));
+    if (line_.size() + length > kMaxInputLineBytes) {
+      reject("line {} is longer than {} MiB, so this is no log, table or config", line_number_ + 1,
+             kMaxInputLineBytes >> 20);
+    }
+    line_ += rest.substr(0, length);
     position_ += length;
     if (length < rest.size()) {
       after_cr_ = rest[length] == '\r';

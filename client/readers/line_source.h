@@ -16,12 +16,10 @@ namespace gemmd {
 // a byte-order mark, and lines that end in LF, CRLF or CR.
 class LineSource {
  public:
-  // A longer line is cut to this length.
-  static constexpr size_t kLongestLineBytes = size_t{16} << 20;
-
   explicit LineSource(std::istream& stream) : stream_(stream) {}
 
-  // The next line without its end, valid until the next call. Throws an Error if reading fails.
+  // The next line without its end, valid until the next call. Throws an Error if reading fails
+  // or the line is too long.
   std::optional<std::string_view> next();
 
   // Of the line that next() last gave, from 1.

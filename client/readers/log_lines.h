@@ -22,4 +22,7 @@ bool read_rocm_bench_line(std::string_view line, LoggedCall& call);
 bool read_rocm_profile_line(std::string_view line, LoggedCall& call);
 bool read_tunableop_line(std::string_view line, LoggedCall& call);
 
+// For any other line. One that has TunableOp's sizes has lost its operation, and is broken.
+void refuse_tunableop_sizes(std::string_view line);
+
 }  // namespace gemmd

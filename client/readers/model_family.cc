@@ -4,14 +4,14 @@
 
 #include "client/readers/embedded_tables.h"
 #include "client/readers/formula.h"
+#include "client/readers/input_limits.h"
+#include "client/readers/module_patterns.h"
 #include "client/readers/quantization.h"
 #include "client/readers/words.h"
 #include "kernels/fail.h"
 
 namespace gemmd {
 namespace {
-
-constexpr int64_t kMostLayers = 10000;
 
 const JsonValue& family_table() {
   static const JsonValue table = JsonValue::parse(model_families_file().front().text);
@@ -102,24 +102,24 @@ LinearLayer described_layer(const JsonValue& row, const JsonValue& block, const 
 }
 
 // A checkpoint may leave a module plain in some of its layers only.
-int64_t plain_count(const JsonValue& row, int64_t count, const ModelTypes& types) {
+int64_t plain_count(const JsonValue& row, int64_t count, const ModulePatterns& exempt) {
   if (row["plain"]) {
     return count;
   }
   const std::string name = (row["first_part"] ? row["first_part"] : row["name"]).text();
   int64_t plain = 0;
-  for (int64_t i = 0; i < count && !types.exempt.empty(); ++i) {
-    plain += types.is_exempt(fmt::format("model.layers.{}.{}", i, name)) ? 1 : 0;
+  for (int64_t i = 0; i < count && !exempt.empty(); ++i) {
+    plain += exempt.matches(fmt::format("model.layers.{}.{}", i, name)) ? 1 : 0;
   }
   return plain;
 }
 
-void add_block(const JsonValue& block, const Model& model, const ModelTypes& types, int64_t ranks,
-               std::vector<LinearLayer>& layers) {
+void add_block(const JsonValue& block, const Model& model, const ModelTypes& types,
+               const ModulePatterns& exempt, int64_t ranks, std::vector<LinearLayer>& layers) {
   const int64_t repeats = model.number(block["count"], 1);
-  if (repeats > kMostLayers) {
+  if (repeats > kMaxModelLayers) {
     reject("{} is {}, but a model may have {} layers at most", block["count"].text(), repeats,
-           kMostLayers);
+           kMaxModelLayers);
   }
   for (const JsonValue& row : block["layers"].items()) {
     if (repeats == 0 || model.number(row["when"], 1) == 0) {
@@ -137,7 +137,7 @@ void add_block(const JsonValue& block, const Model& model, const ModelTypes& typ
         layers.emplace_back(layer).bias = false;
       }
     };
-    const int64_t plain = plain_count(row, repeats, types);
+    const int64_t plain = plain_count(row, repeats, exempt);
     add(plain, types.plain);
     add(repeats - plain, types.quantized);
   }
@@ -154,9 +154,10 @@ std::optional<std::vector<LinearLayer>> family_layers(const JsonValue& config,
   }
   const Model model(config, family, options.tensor_parallel);
   const ModelTypes types = model_types(config, options, set);
+  const ModulePatterns exempt(types.exempt);
   std::vector<LinearLayer> layers;
   for (const JsonValue& block : family["blocks"].items()) {
-    add_block(family_table()["blocks"][block.text()], model, types, options.tensor_parallel,
+    add_block(family_table()["blocks"][block.text()], model, types, exempt, options.tensor_parallel,
               layers);
   }
   if (config["text_config"]) {

@@ -1,9 +1,9 @@
 #include "client/readers/problem_set.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <limits>
+
+#include "client/readers/input_limits.h"
+#include "kernels/fail.h"
 
 namespace gemmd {
 namespace {
@@ -15,8 +15,9 @@ constexpr size_t kMostRemarks = 32;
 // About what an accelerator computes in the time that it takes to read one byte.
 constexpr double kFlopsPerByte = 256;
 
+// It stops at the most that can be read back from a table.
 void add_calls(uint64_t& total, uint64_t calls) {
-  total += std::min(calls, std::numeric_limits<uint64_t>::max() - total);
+  total += std::min(calls, uint64_t{INT64_MAX} - total);
 }
 
 double cost_of(const SetEntry& entry) {
@@ -32,6 +33,10 @@ double cost_of(const SetEntry& entry) {
 }  // namespace
 
 void ProblemSet::add(const Problem& problem, uint64_t calls, std::string_view name) {
+  if (entries_.size() == kMaxInputProblems && !entries_.contains(problem)) {
+    fail(ErrorCode::kResourceExhausted, "there are over {} distinct problems; split the inputs",
+         kMaxInputProblems);
+  }
   Use& use = entries_[problem];
   add_calls(use.calls, calls);
   if (!name.empty() && use.names.size() < kMostNames &&

@@ -20,7 +20,7 @@ struct SetEntry {
 // What a user's inputs stand for. Its size follows the distinct problems, not the calls.
 class ProblemSet {
  public:
-  // Merges a checked problem with its duplicates.
+  // Merges a checked problem with its duplicates. Throws kResourceExhausted past kMaxInputProblems.
   void add(const Problem& problem, uint64_t calls, std::string_view name = {});
   // Counts calls that gemmd cannot express. `where` is kept for the first of each reason.
   void skip(const std::string& reason, uint64_t calls, const std::string& where);

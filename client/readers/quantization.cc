@@ -1,10 +1,5 @@
 #include "client/readers/quantization.h"
 
-#include <fnmatch.h>
-#include <regex.h>
-
-#include <algorithm>
-
 #include "client/readers/words.h"
 #include "kernels/fail.h"
 #include "kernels/formats.h"
@@ -102,30 +97,7 @@ std::string replaced(std::string text, std::string_view from, std::string_view t
   return text;
 }
 
-// compressed-tensors writes Python's expressions. POSIX reads the usual ones, given these changes.
-bool matches_expression(const std::string& python, const std::string& path) {
-  const std::string posix = "^(" + replaced(replaced(python, "\\d", "[0-9]"), "(?:", "(") + ")";
-  regex_t expression;
-  if (regcomp(&expression, posix.c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
-    reject("the quantization_config has a pattern that gemmd cannot read, {}; --dtype replaces it",
-           excerpt(python));
-  }
-  const bool found = regexec(&expression, path.c_str(), 0, nullptr, 0) == 0;
-  regfree(&expression);
-  return found;
-}
-
 }  // namespace
-
-bool ModelTypes::is_exempt(const std::string& path) const {
-  const std::string dotted = "." + path + ".";
-  return std::any_of(exempt.begin(), exempt.end(), [&](const std::string& pattern) {
-    if (pattern.starts_with("re:")) {
-      return matches_expression(pattern.substr(3), path);
-    }
-    return fnmatch(("*." + pattern + ".*").c_str(), dotted.c_str(), 0) == 0;
-  });
-}
 
 ModelTypes model_types(const JsonValue& config, const ReadOptions& options, ProblemSet& set) {
   if (options.recipe) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "client/readers/json_value.h"
@@ -17,9 +15,6 @@ struct ModelTypes {
   Recipe quantized;     // Of the rest.
   bool stated = false;  // Whether the user or a quantization_config chose `quantized`.
   std::vector<std::string> exempt = {};  // Patterns for modules that the checkpoint leaves plain.
-
-  // `path` is a module's whole name: "model.layers.3.mlp.up_proj".
-  bool is_exempt(const std::string& path) const;
 };
 
 // Warns, and leaves every layer plain, if the config asks for what gemmd cannot run.

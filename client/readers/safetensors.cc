@@ -1,11 +1,14 @@
 #include "client/readers/safetensors.h"
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <optional>
 #include <set>
 
+#include "client/readers/input_limits.h"
 #include "client/readers/json_value.h"
+#include "client/readers/words.h"
 #include "gemmd/problem.h"
 #include "kernels/fail.h"
 
@@ -13,8 +16,6 @@ namespace gemmd {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr uint64_t kLargestHeaderBytes = 100'000'000;  // The format's own limit.
 
 // The file starts with the header's length in eight bytes, little-endian, and then its JSON.
 std::optional<uint64_t> header_bytes(std::istream& stream) {
@@ -24,33 +25,44 @@ std::optional<uint64_t> header_bytes(std::istream& stream) {
   for (size_t i = 0; i < start.size(); ++i) {
     length |= uint64_t{static_cast<unsigned char>(start[i])} << (8 * i);
   }
-  const bool fits = stream.peek() == '{' && length <= kLargestHeaderBytes;
+  const bool fits = stream.peek() == '{' && length <= kMaxSafetensorsHeaderBytes;
   return fits ? std::optional(length) : std::nullopt;
 }
 
-StoredTensors tensors_in_header(std::istream& stream) {
+StoredTensor stored_tensor(const std::string& name, const JsonValue& entry) {
+  StoredTensor tensor = {entry["dtype"].text(), {}};
+  const std::vector<JsonValue> sizes = entry["shape"].items();
+  if (tensor.dtype.empty() || !entry["shape"].is_array() ||
+      !std::ranges::all_of(sizes, &JsonValue::is_number)) {
+    reject("tensor {} needs a dtype, and a list of numbers as its shape", excerpt(name));
+  }
+  for (const JsonValue& size : sizes) {
+    tensor.shape.push_back(size.count("a size of " + excerpt(name)));
+    if (sizes.size() > 1 && tensor.shape.back() > kMaxDimension) {
+      reject("tensor {} has a size above {}", excerpt(name), kMaxDimension);
+    }
+  }
+  return tensor;
+}
+
+StoredTensors tensors_in_header(const fs::path& file) {
+  std::error_code error;
+  const uint64_t file_bytes = fs::file_size(file, error);  // Opening a pipe would wait for ever.
+  std::ifstream stream(error ? fs::path() : file, std::ios::binary);
   const auto length = header_bytes(stream);
   if (!length) {
     reject("it is missing or is not a safetensors file; if Git LFS holds it, run git lfs pull");
   }
-  std::string text(*length, '\0');
-  if (!stream.read(text.data(), static_cast<std::streamsize>(*length))) {
+  if (*length > file_bytes - sizeof *length) {
     reject("it ends within its header of {} bytes; download it again", *length);
   }
+  std::string text(*length, '\0');
+  stream.read(text.data(), static_cast<std::streamsize>(*length));
   const JsonValue header = JsonValue::parse(text);
   StoredTensors tensors;
   for (const std::string& name : header.keys()) {
-    if (name == "__metadata__") {
-      continue;
-    }
-    StoredTensor& tensor = tensors[name];
-    tensor.dtype = header[name]["dtype"].text();
-    for (const JsonValue& size : header[name]["shape"].items()) {
-      tensor.shape.push_back(size.count("a size of " + name));
-      if (tensor.shape.size() > 1 &&
-          std::max(tensor.shape[0], tensor.shape.back()) > kMaxDimension) {
-        reject("{} has a size above {}", name, kMaxDimension);
-      }
+    if (name != "__metadata__") {
+      tensors[name] = stored_tensor(name, header[name]);
     }
   }
   return tensors;
@@ -83,9 +95,8 @@ bool is_safetensors(const fs::path& file) {
 }
 
 StoredTensors read_safetensors(const fs::path& file) {
-  std::ifstream stream(file, std::ios::binary);
   try {
-    return tensors_in_header(stream);
+    return tensors_in_header(file);
   } catch (const Error& error) {
     reject("{}: {}", file.filename().string(), error.what());
   }

@@ -1,8 +1,8 @@
 #include "client/readers/text_reader.h"
 
 #include <algorithm>
-#include <map>
 
+#include "client/readers/input_limits.h"
 #include "client/readers/line_source.h"
 #include "client/readers/log_lines.h"
 #include "client/readers/open_problem.h"
@@ -47,7 +47,10 @@ class TextReader {
       line_number_ = lines_.line_number();
       keep_if_json(*line);
       if (line->size() <= kLongestCallBytes) {
-        read_record(continues(*line) ? joined(*line) : *line);
+        const std::string_view record = continues(*line) ? joined(*line) : *line;
+        if (!read_logged(record)) {
+          read_listed(record);
+        }
       }
     }
     if (!is_log_) {
@@ -86,9 +89,8 @@ class TextReader {
       json_began_ = true;
       may_be_json_ = text.starts_with('{') || text.starts_with('[');
     }
-    may_be_json_ = may_be_json_ && !content_.has_calls &&
-                   content_.json.size() + line.size() < LineSource::kLongestLineBytes;
-    if (may_be_json_) {
+    may_be_json_ = may_be_json_ && !content_.has_calls;
+    if (may_be_json_ && content_.json.size() <= kMaxInputJsonBytes) {
       content_.json.append(line).append("\n");
     }
   }
@@ -113,18 +115,26 @@ class TextReader {
     return joined_;
   }
 
-  static bool read_logged_call(std::string_view text, LoggedCall& call) {
-    return !text.starts_with('#') &&
-           (read_cublaslt_line(text, call) || read_tunableop_line(text, call) ||
-            read_rocm_bench_line(text, call) || read_rocm_profile_line(text, call));
+  bool read_logged_call(std::string_view text, LoggedCall& call) const {
+    if (text.starts_with('#')) {
+      return false;
+    }
+    if (read_cublaslt_line(text, call) || read_tunableop_line(text, call) ||
+        read_rocm_bench_line(text, call) || read_rocm_profile_line(text, call)) {
+      return true;
+    }
+    if (!table_ && !may_be_json_) {  // Those may name a problem in TunableOp's way.
+      refuse_tunableop_sizes(text);
+    }
+    return false;
   }
 
-  void read_record(std::string_view line) {
+  // Returns whether the line is a log's call.
+  bool read_logged(std::string_view line) {
     LoggedCall call;
     try {
       if (!read_logged_call(trimmed(line), call)) {
-        read_listed(line);
-        return;
+        return false;
       }
       set_.add(call.problem, call.calls, call.name);
     } catch (const Error& error) {
@@ -134,6 +144,7 @@ class TextReader {
     }
     content_.has_calls = is_log_ = true;
     table_.reset();
+    return true;
   }
 
   // In a log, "224x224x3" or what seems a broken row is another program's line. A file shows only
@@ -144,7 +155,7 @@ class TextReader {
       if (auto table = TableReader::from_header(line)) {
         table_ = std::move(table);
       } else if (Fields shape = shape_fields(trimmed(line)); !shape.empty() && !is_log_) {
-        ++shapes_[complete_problem(std::move(shape), options_)];
+        shapes_.add(complete_problem(std::move(shape), options_), 1);
       } else if (table_ && !is_comment(trimmed(line)) && table_->read_row(line, options_, call)) {
         set_.add(call.problem, call.calls, call.name);
         content_.has_calls = content_.has_open_fields = true;
@@ -162,14 +173,17 @@ class TextReader {
     if (broken_row_) {
       throw Error(*broken_row_);
     }
-    for (const auto& [problem, calls] : shapes_) {
-      set_.add(problem, calls);
+    for (const SetEntry& shape : shapes_.entries()) {
+      set_.add(shape.problem, shape.calls);
       content_.has_calls = content_.has_open_fields = true;
     }
   }
 
   // Counts the line as skipped, if reading may go on past it.
   bool is_counted(const Error& error, const LoggedCall& call) {
+    if (error.code() == ErrorCode::kResourceExhausted) {
+      reject("{}: {}", where(), error.what());
+    }
     if (error.code() == ErrorCode::kUnsupported) {
       set_.skip(error.what(), call.calls, where());
       return true;
@@ -191,7 +205,7 @@ class TextReader {
   ProblemSet& set_;
   std::optional<TableReader> table_;
   TextContent content_;
-  std::map<Problem, uint64_t> shapes_;
+  ProblemSet shapes_;
   std::optional<Error> broken_row_;
   std::string plain_;
   std::string joined_;

@@ -11,7 +11,8 @@ namespace gemmd {
 struct TextContent {
   bool has_calls = false;        // Whether any line was a call, even one that was skipped.
   bool has_open_fields = false;  // Whether any came from a table or as MxNxK.
-  std::string json = {};         // The whole text, if it has no calls and starts as JSON does.
+  // The text, if it has no calls and starts as JSON does. It ends soon after kMaxInputJsonBytes.
+  std::string json = {};
 };
 
 // Streams a log or a table into the set. Each line is recognised by itself, so formats may be

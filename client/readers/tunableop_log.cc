@@ -92,7 +92,39 @@ BlasCall tunable_call(Words operation, Words parameters) {
   return call;
 }
 
+// "tn_48_8_32", and whatever follows.
+bool is_tunable_sizes(std::string_view field) {
+  if (field.size() < 8 || field[2] != '_' || field.find_first_not_of("nt") != 2) {
+    return false;
+  }
+  const auto words = split_words(field, "_");
+  return words.size() >= 4 && std::all_of(&words[1], &words[3] + 1, [](std::string_view word) {
+           return word.find_first_not_of("0123456789") == word.npos;
+         });
+}
+
 }  // namespace
+
+void refuse_tunableop_sizes(std::string_view line) {
+  const auto take_field = [&] {
+    const std::string_view field = line.substr(0, line.find_first_of(",;\t"));
+    line.remove_prefix(std::min(field.size() + 1, line.size()));
+    const size_t start = std::min(field.find_first_not_of(" \""), field.size());
+    return field.substr(start, field.find_last_not_of(" \"") + 1 - start);
+  };
+  if (!contains(line, "n_") && !contains(line, "t_")) {
+    return;
+  }
+  const std::string_view first = take_field();
+  // A sentence before the sizes is one of PyTorch's messages.
+  if (is_tunable_sizes(first) ||
+      (split_words(first, " ").size() <= 2 && is_tunable_sizes(take_field()))) {
+    reject(
+        "it has TunableOp's sizes, but starts with {} and not with an operation such as "
+        "GemmTunableOp_Half_TN",
+        excerpt(first));
+  }
+}
 
 bool read_tunableop_line(std::string_view line, LoggedCall& call) {
   if (!contains(line, "TunableOp_")) {

@@ -104,7 +104,10 @@ std::string_view trimmed(std::string_view text) {
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 60;
-  return fmt::format("'{}{}'", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+  std::string start(text.substr(0, kLongest));
+  std::ranges::replace_if(
+      start, [](unsigned char byte) { return std::iscntrl(byte) != 0; }, '?');
+  return fmt::format("'{}{}'", start, text.size() > kLongest ? "..." : "");
 }
 
 std::string lower_case(std::string_view text) {

@@ -16,7 +16,7 @@ namespace gemmd {
 // Without the spaces around it, no-break spaces, NULs and stray byte-order marks included.
 std::string_view trimmed(std::string_view text);
 
-// In quotes for a message, and cut short if it is long.
+// In quotes for a message, cut short if it is long, and with '?' for a control character.
 std::string excerpt(std::string_view text);
 
 std::string lower_case(std::string_view text);

@@ -1,6 +1,7 @@
 gemmd_test(readers_test
   SOURCES
     checkpoint_test.cc
+    limits_test.cc
     log_test.cc
     model_test.cc
     reading.cc

@@ -95,6 +95,22 @@ TEST_F(CheckpointFolder, ReadsEveryShardAndNamesAMissingOne) {
               ElementsAre("16x32x64 TN f16", "16x8x64 TN f16"));
 }
 
+TEST_F(CheckpointFolder, RefusesATensorWhoseShapeIsDamaged) {
+  const std::string file = safetensors_of({{"a.weight", {1111, 1111}}, {"b.weight", {8, 8}}});
+  const auto refusal_with = [&](const std::string& from, const std::string& to) {
+    return refusal_of_path(
+        folder_.write("a.safetensors", std::string(file).replace(file.find(from), to.size(), to)));
+  };
+  for (const auto& [from, to] : {std::pair("1111", "true"),
+                                 {"1111", "[64]"},
+                                 {"1111", "null"},
+                                 {"shape", "shope"},
+                                 {"dtype", "dtypo"}}) {
+    EXPECT_THAT(refusal_with(from, to), HasSubstr("tensor 'a.weight' needs")) << to;
+  }
+  EXPECT_THAT(refusal_with("1111,1111", "1,2,3,4.5"), HasSubstr("a size of 'a.weight' is '4.5'"));
+}
+
 TEST_F(CheckpointFolder, WithoutWholeHeadersIsRefusedWithTheWayOut) {
   EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("'novel'"));
   folder_.write("model.safetensors", "version https://git-lfs.github.com/spec/v1\n");

@@ -46,6 +46,20 @@ TEST(TunableOp, TakesAlignmentsFromThePitches) {
   EXPECT_EQ(problem.out_alignment, 8);
 }
 
+TEST(TunableOp, ALineWhoseOperationIsDamagedIsBroken) {
+  const std::string good = "GemmTunableOp_Half_NT,nt_48_8_32,Default,0.1\n";
+  for (const std::string start : {"GemmTunab1eOp_Half_TN,", "GemmTunableOp,", "n/a;", ",", "",
+                                  "GemmTunable Op_Half_TN\t", "GemmTunableOp_(Half_TN,"}) {
+    const std::string line = start + "tn_48_8_32,Default,0.1\n";
+    EXPECT_THAT(refusal_of_text(good + line), HasSubstr("input:2: it has TunableOp's sizes"))
+        << line;
+    EXPECT_THAT(refusal_of_text(line + good), HasSubstr("input:1: it has TunableOp's sizes"))
+        << line;
+  }
+  EXPECT_EQ(only_call(good + "no result was found for GemmOp, tn_48_8_32\n"), "8x48x32 NT f16");
+  EXPECT_EQ(only_call("name,m,n,k\ntn_48_8_32,8,48,32\n"), "8x48x32 TN bf16");
+}
+
 TEST(CublasLt, ReadsTheEpilogueAndBeta) {
   EXPECT_EQ(only_call(cublaslt_line("", "?")), "8x48x32 TN bf16");
   EXPECT_EQ(only_call(cublaslt_line("epilogue=EPILOGUE_GELU_AUX_BIAS", "1")),

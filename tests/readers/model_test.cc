@@ -72,6 +72,36 @@ TEST(Model, FollowsItsQuantizationConfig) {
                             "16x128x512 TN e4m3->f16 scale=block", "16x1001x128 TN f16"}));
 }
 
+std::string with_exempt(const std::string& patterns) {
+  return decoder(R"(, "quantization_config": {"quant_method": "fp8", "ignore": [)" + patterns +
+                 "]}");
+}
+
+TEST(Model, LeavesPlainTheModulesThatAPatternMatches) {
+  const std::vector<std::string> first_only =
+      at_16_tokens(with_exempt(R"("model.layers.0.mlp.down_proj")"));
+  EXPECT_THAT(first_only, Contains("16x128x512 TN bf16"));
+  for (const char* pattern :
+       {R"("0.mlp.down_proj")", R"("layers.0.*.down*")", R"("[!1].m?p.down_proj")",
+        R"("re:.*\\.0\\.(?:mlp|ffn)\\.down")", R"("re:[^\\d]+0.*?down_proj$")"}) {
+    EXPECT_EQ(at_16_tokens(with_exempt(pattern)), first_only) << pattern;
+  }
+  for (const char* pattern : {R"("down")", R"("own_*")", R"("re:layers")", R"("")"}) {
+    EXPECT_EQ(at_16_tokens(with_exempt(pattern)), at_16_tokens(with_exempt(""))) << pattern;
+  }
+}
+
+TEST(Model, IsNotHeldUpByAPattern) {
+  EXPECT_EQ(
+      at_16_tokens(with_exempt("\"re:" + std::string(40, '(') + "x" + repeated(")+", 40) + '"')),
+      at_16_tokens(with_exempt("")));
+  for (const char* pattern : {R"("re:((x{255}){255}){255}")", R"("re:(.*)*\\1x")", R"("re:(")"}) {
+    EXPECT_THAT(refusal_of_text(with_exempt(pattern)), HasSubstr("cannot read")) << pattern;
+  }
+  EXPECT_THAT(refusal_of_text(with_exempt(repeated(R"("layers.*",)", 33000))),
+              HasSubstr("over 262144 bytes of patterns"));
+}
+
 TEST(Model, WithAQuantizationThatCannotRunIsListedWithAWarning) {
   const ProblemSet set = set_of_text(
       decoder(R"(, "quantization_config": {"quant_method": "awq", "bits": 4})"), {.tokens = {16}});
@@ -121,6 +151,8 @@ TEST(Model, IsTheSameHoweverItIsSaved) {
 }
 
 TEST(Model, IsNeverGuessed) {
+  EXPECT_THAT(refusal_of_text(decoder(R"(, "num_hidden_layers": 10001)")),
+              HasSubstr("10000 layers at most"));
   EXPECT_THAT(refusal_of_text(decoder("", "llama_next")),
               AllOf(HasSubstr("'llama_next'"), HasSubstr(".safetensors")));
   EXPECT_THAT(refusal_of_text(R"({"model_type": "llama", "num_hidden_layers": 2})"),

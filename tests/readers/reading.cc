@@ -25,6 +25,14 @@ std::string refusal_of(const std::string& input, const std::string& text,
 
 }  // namespace
 
+std::string repeated(const std::string& text, int times) {
+  std::string all;
+  for (int i = 0; i < times; ++i) {
+    all += text;
+  }
+  return all;
+}
+
 ProblemSet set_of_text(const std::string& text, const ReadOptions& options) {
   return set_of("-", text, options);
 }

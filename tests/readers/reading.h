@@ -17,6 +17,8 @@ using ::testing::IsEmpty;
 using ::testing::IsSupersetOf;
 using ::testing::UnorderedElementsAre;
 
+std::string repeated(const std::string& text, int times);
+
 // The set of `text` as standard input, and that of a path.
 ProblemSet set_of_text(const std::string& text, const ReadOptions& options = {});
 ProblemSet set_of_path(const std::string& path, const ReadOptions& options = {});

@@ -143,6 +143,7 @@ TEST_F(Export, AFaultIsNamedAndNothingIsMerged) {
       {with("\"id\":1", "\"id\":18446744073709551615"), "winner.config.id is"},
       {with("\"id\":1", "\"a=1 b\":1"), "must be of a-z, 0-9 and _"},
       {with("\"ours\"", "\"#include <x>\""), "the name of a kernel family"},
+      {with("\"ours\"", '"' + std::string(996, 'o') + '"'), "longer than the 1000 allowed"},
       {with("Test GPU", "\\u001b[2J"), "device.model must be a string"},
       {with("\"winner\"", "\"loser\""), "neither a winner nor a pin"},
       {with("\"timed\"", "\"fine\""), "verdict 'fine'"},
@@ -157,6 +158,19 @@ TEST_F(Export, AFaultIsNamedAndNothingIsMerged) {
                          [&] { import({with("\"version\":1", "\"version\":2")}); }),
               HasSubstr("format 2 from a newer release"));
   EXPECT_EQ(cache->status().rows, 0);
+}
+
+TEST_F(Export, AnImportIsRefusedAtTheRowThatPassesItsLimit) {
+  store(small, ours(1));
+  std::vector<std::string> lines;
+  cache->export_lines({}, [&](std::string_view line) { lines.emplace_back(line); });
+  CacheImport staged(2 * (lines[1].size() + 1));
+  staged.start_file("a");
+  for (const int line : {0, 1, 1}) {
+    staged.add_line(lines[line]);
+  }
+  EXPECT_THAT(failure_of(ErrorCode::kResourceExhausted, [&] { staged.add_line(lines[1]); }),
+              HasSubstr("a:4: one import takes at most"));
 }
 
 TEST_F(Export, AnImportThatHasFailedCannotBeMerged) {

@@ -33,7 +33,8 @@ std::unique_ptr<std::fstream> open_staging_file() {
 
 }  // namespace
 
-CacheImport::CacheImport() : staged_(open_staging_file()) {}
+CacheImport::CacheImport(uint64_t max_bytes)
+    : staged_(open_staging_file()), max_bytes_(max_bytes) {}
 
 CacheImport::~CacheImport() = default;
 
@@ -75,7 +76,18 @@ void CacheImport::read_line(std::string_view line) {
     expecting_ = Expecting::kRow;
   } else if (!read_export_line(line)) {
     expecting_ = Expecting::kNothingMore;
-  } else if (!(*staged_ << line << '\n')) {
+  } else {
+    stage(line);
+  }
+}
+
+void CacheImport::stage(std::string_view row) {
+  staged_bytes_ += row.size() + 1;
+  if (staged_bytes_ > max_bytes_) {
+    fail(ErrorCode::kResourceExhausted,
+         "one import takes at most {} bytes; import fewer files at once", max_bytes_);
+  }
+  if (!(*staged_ << row << '\n')) {
     fail_staging();
   }
 }
