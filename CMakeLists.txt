@@ -3,6 +3,7 @@ project(gemmd VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GEMMD_TESTS "Build the tests, benchmarks and examples" ON)
 option(GEMMD_CUDA "Build the CUDA backend if the toolkit's headers are found" ON)
+set(GEMMD_SANITIZE "" CACHE STRING "Clang's sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -15,6 +16,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_compile_options(-Wall -Wextra)
+if(GEMMD_SANITIZE)
+  add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer
+                      -fsanitize=${GEMMD_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${GEMMD_SANITIZE})
+endif()
 
 include(GNUInstallDirs)
 include(cmake/Embed.cmake)
