@@ -3,12 +3,11 @@
 #include <set>
 
 #include "kernels/overlap.h"
+#include "kernels/stated_limits.h"
 #include "proto/convert.h"
 
 namespace gemmd::server {
 namespace {
-
-constexpr size_t kMaxListLength = 65536;
 
 // An address that stands for the start of any buffer. It is aligned as a real one is.
 constexpr uintptr_t kBufferOrigin = 4096;
