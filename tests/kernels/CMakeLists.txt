@@ -6,6 +6,7 @@ gemmd_test(kernels_test
     json_test.cc
     overlap_test.cc
     problem_test.cc
+    property_test.cc
     reference_test.cc
     text_test.cc
   LIBRARIES gemmd_cpu gemmd_json)
