@@ -3,7 +3,9 @@ gemmd_test(tuner_test
     budget_test.cc
     export_test.cc
     failing_file_test.cc
+    format_test.cc
     look_up_test.cc
+    property_test.cc
     race_test.cc
     real_device_test.cc
     rows_test.cc
@@ -11,4 +13,6 @@ gemmd_test(tuner_test
     support.cc
     verification_test.cc
   LIBRARIES gemmd_tuner gemmd_kernels)
-gemmd_embed(tuner_test format_1_files format_1/export.jsonl format_1/cache.sql)
+target_compile_definitions(tuner_test PRIVATE
+  FORMAT_1_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/format_1"
+  WRITTEN_FORMAT_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/written_format")

@@ -1,15 +1,10 @@
-// Moving rows between caches, and reading what the first release wrote.
+// Moving rows between caches.
 
 #include <algorithm>
 
-#include "kernels/embedded.h"
 #include "tests/tuner/support.h"
-#include "tuner/cache/sqlite.h"
 
 namespace gemmd {
-
-std::span<const EmbeddedFile> format_1_files();
-
 namespace {
 
 using Export = CacheTest;
@@ -179,42 +174,6 @@ TEST_F(Export, AnImportThatHasFailedCannotBeMerged) {
   failure_of(ErrorCode::kInvalidArgument, [&] { staged.add_line("junk"); });
   EXPECT_THAT(failure_of(ErrorCode::kInvalidArgument, [&] { cache->merge(staged); }),
               HasSubstr("none of it is merged"));
-}
-
-// The fixtures stand for files that users have, and never change.
-class Format1 : public CacheTest {
- protected:
-  void expect_its_rows() {
-    EXPECT_THAT(listed_m(), ElementsAre(128, 16, 4096));
-    const Tuning tuning = look_up(problem_of(16, 6144, 4096)).tuning;
-    EXPECT_EQ(tuning.winner.config, parse_config("ours stages=4 tile_n=64"));
-    EXPECT_EQ(tuning.winner.time_us, 18.5);
-    EXPECT_EQ(tuning.vendor_time_us, 24.25);
-    EXPECT_EQ(tuning.constant_b_winner.value_or(Winner{}).time_us, 17);
-    EXPECT_EQ(cache->candidates(catalog, problem_of(16, 6144, 4096)).size(), 4);
-    EXPECT_EQ(cache->hints(catalog, problem_of(16, 6144, 4096)).barred.at(0).config, ours(13));
-    EXPECT_THAT(listed_m({.dtype = DType::kE4M3, .state = RowState::kPinned}), ElementsAre(128));
-    EXPECT_THAT(listed_m({.layout = Layout::kNT, .state = RowState::kPartial}), ElementsAre(4096));
-    EXPECT_THAT(cache->check(), IsEmpty());
-  }
-};
-
-TEST_F(Format1, ExportIsRead) {
-  EXPECT_EQ(import({std::string(format_1_files()[0].text)}).added, 3);
-  expect_its_rows();
-}
-
-TEST_F(Format1, CacheIsRead) {
-  cache.reset();
-  std::filesystem::remove(file);
-  Database(file, Access::kWrite).execute(std::string(format_1_files()[1].text));
-  restart();
-  expect_its_rows();
-  EXPECT_EQ(cache->status().launches, 1000);
-  EXPECT_EQ(cache->misses().at(0).problem, problem_of(7, 6144, 4096));
-  EXPECT_THAT(listed_m({.state = RowState::kUnverified}), ElementsAre(4096));
-  EXPECT_THAT(listed_m({.unused_for_s = 86'400}), ElementsAre(128, 16, 4096));
-  EXPECT_EQ(cache->store(catalog, tuned(small, ours(1))).note, "");
 }
 
 }  // namespace
