@@ -3,13 +3,16 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-readonly USAGE="usage: ./build.sh [demo | test | deb | deps]
+readonly USAGE="usage: ./build.sh [demo | test | deb | deps | asan | tsan | fuzz [SECONDS]]
 
   (nothing)  build build/gemmd, build/gemmctl and the Python package in build/python
   demo       build, then tune GPT-2's shapes, query one and run one through shared memory
   test       build, then run the C++ and Python tests
   deb        build, then make the Debian package build/gemmd_*.deb
-  deps       only install what building and testing need"
+  deps       only install what building and testing need
+  asan       run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+  tsan       run the tests of the concurrent code under ThreadSanitizer
+  fuzz       run each libFuzzer target for SECONDS (600)"
 
 readonly PACKAGES=(
   g++ cmake ninja-build pkg-config python3-dev python3-venv
@@ -21,14 +24,34 @@ readonly PACKAGES=(
 
 source .ci/install.sh
 
+readonly FUZZ_TARGETS=(import plan readers request)
+# ThreadSanitizer cannot see the locks inside the distribution's gRPC, so these do not link it.
+readonly TSAN_TARGETS=(cpu_test job_queue_test tuner_test)
+
+# configure FOLDER OPTION...: keeps a folder that is already configured.
+configure() {
+  if [[ ! -f $1/build.ninja ]]; then
+    cmake -S . -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -B "$@"
+  fi
+}
+
+# compile FOLDER OPTION...
+compile() {
+  # Ninja's default of two jobs more than there are cores only adds to the memory needed.
+  cmake --build "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
+
 build() {
   install_packages "${PACKAGES[@]}"
-  if [[ ! -f build/build.ninja ]]; then
-    cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
-      -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
-  fi
-  # Ninja's default of two jobs more than there are cores only adds to the memory needed.
-  cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
+  configure build -DCMAKE_BUILD_TYPE=Release
+  compile build "$@"
+}
+
+# build_sanitized FOLDER SANITIZERS OPTION...
+build_sanitized() {
+  install_packages "${PACKAGES[@]}" clang libclang-rt-dev llvm
+  CC=clang CXX=clang++ configure "$1" -DCMAKE_BUILD_TYPE=None -DGEMMD_SANITIZE="$2"
+  compile "$1" "${@:3}"
 }
 
 install_test_tools() {
@@ -65,6 +88,20 @@ case "$#:${1:-}" in
     ;;
   1:deps)
     install_test_tools
+    ;;
+  1:asan)
+    build_sanitized build/asan address,undefined
+    ctest --test-dir build/asan --output-on-failure --no-tests=error --label-exclude gpu
+    ;;
+  1:tsan)
+    build_sanitized build/tsan thread --target "${TSAN_TARGETS[@]}"
+    for target in "${TSAN_TARGETS[@]}"; do
+      "build/tsan/$target" --gtest_brief=1 --gtest_filter='-*Gpu*'
+    done
+    ;;
+  [12]:fuzz)
+    build_sanitized build/fuzz address,undefined,fuzzer-no-link --target "${FUZZ_TARGETS[@]/%/_fuzz}"
+    tests/fuzz/run build/fuzz "${2:-600}" "${FUZZ_TARGETS[@]}"
     ;;
   1:-h | 1:--help)
     echo "$USAGE"
