@@ -31,6 +31,7 @@ add_library(gemmd_server STATIC
   runner.cc
   serve.cc
   served_run.cc
+  stream_waits.cc
   supervisor.cc
   traffic.cc
   tune_list.cc

@@ -33,6 +33,9 @@ Choice::Choice(Device& device, const Problem& problem, bool constant_b, const Mi
   if (answer.result.unverified) {
     answer = verified(answer, watch);
   }
+  if (policy.on_miss != OnMiss::kNever) {
+    device.resume_redo(answer.result);
+  }
   const Tuning& tuning = answer.result.tuning;
   const bool has_own_winner = constant_b && tuning.constant_b_winner;
   match_ = answer.result.match;
@@ -118,7 +121,7 @@ v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request,
   while (true) {
     call.mutable_build()->set_config(choice.config());
     worker::Reply reply = device.supervisor().with_worker(
-        [&](const std::shared_ptr<WorkerProcess>& worker) { return worker->do_call(call); });
+        [&](const std::shared_ptr<WorkerProcess>& worker) { return worker->do_call(call, watch); });
     if (reply.has_plan()) {
       v1::GetPlanResponse response;
       response.mutable_plan()->Swap(reply.mutable_plan());

@@ -135,12 +135,17 @@ void Daemon::stop() {
   for (const auto& device : devices_) {
     device->queue().stop();
   }
-  for (const auto start = Clock::now(); calls_ > 0 && seconds_since(start) < kStopGraceS;) {
-    tend();
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
+  await_calls(kStopGraceS);
   for (const auto& device : devices_) {
     device->supervisor().stop();
+  }
+  await_calls(1);  // So that each can say what became of it.
+}
+
+void Daemon::await_calls(double longest_s) {
+  for (const auto start = Clock::now(); calls_ > 0 && seconds_since(start) < longest_s;) {
+    tend();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }
 

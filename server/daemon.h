@@ -63,6 +63,7 @@ class Daemon {
   }
 
   void open_catalogs();
+  void await_calls(double longest_s);
 
   const Settings& settings_;
   const Clock::time_point started_ = Clock::now();

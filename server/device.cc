@@ -15,6 +15,7 @@ constexpr int kMaxUnexplainedFaults = 3;
 constexpr int kMaxFaults = 64;
 constexpr std::chrono::seconds kRedoDelay{60};
 constexpr int kRedoTries = 5;
+constexpr size_t kMostRememberedRedos = 1 << 16;
 
 Progress progress_of(const Activity& activity) {
   constexpr std::array kStages = {"compiling", "verifying", "timing"};
@@ -99,7 +100,8 @@ Task Device::tuning_task(const Problem& problem, const TuneOrder& order) {
       throw;
     }
     if (result.tuning.contended) {
-      redo_when_idle(problem, order.options, kRedoTries);
+      note_redo(problem);
+      redo_when_idle(problem, order.options, kRedoTries, kRedoDelay);
     }
     return result;
   };
@@ -129,8 +131,23 @@ Result Device::search(const Problem& problem, const TuneOrder& order, bool only_
   return result;
 }
 
+void Device::resume_redo(const Result& known) {
+  if (known.match == Match::kExact && known.tuning.contended && !known.pinned &&
+      note_redo(known.problem)) {
+    redo_when_idle(known.problem, {}, kRedoTries, {});
+  }
+}
+
+bool Device::note_redo(const Problem& problem) {
+  const std::lock_guard lock(redo_mutex_);
+  if (redone_.size() >= kMostRememberedRedos) {
+    redone_.clear();
+  }
+  return redone_.insert(problem).second;
+}
+
 // The tries are few, or a device that is never idle would keep the daemon from exiting.
-void Device::redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left) {
+void Device::redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left, Clock::duration delay) {
   const auto work = [this, problem, options, tries_left](const Report& report) {
     Result result = cache_.look_up(catalog_, problem).result;
     if (result.match != Match::kExact || !result.tuning.contended) {
@@ -144,11 +161,11 @@ void Device::redo_when_idle(const Problem& problem, const TuneOptions& options, 
       }
     }
     if (result.tuning.contended && tries_left > 1) {
-      redo_when_idle(problem, options, tries_left - 1);
+      redo_when_idle(problem, options, tries_left - 1, kRedoDelay);
     }
     return result;
   };
-  queue_.defer({problem, "redo", work}, kRedoDelay);
+  queue_.defer({problem, "redo", work}, delay);
 }
 
 CandidateResult Device::verify(const Problem& problem, const Config& config, const Watch& watch) {
@@ -165,7 +182,8 @@ CandidateResult Device::verify(const Problem& problem, const Config& config, con
     result.tuning.candidates = {reply ? from_wire(reply->check()) : check};
     return result;
   };
-  return queue_.run({problem, "verify " + to_string(config), work}, watch).tuning.candidates.at(0);
+  const Task task = {problem, "verify " + to_string(config), work, true};
+  return queue_.run(task, watch).tuning.candidates.at(0);
 }
 
 Result Device::retime(const Problem& problem, const Config& config, const Watch& watch) {

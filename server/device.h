@@ -1,6 +1,7 @@
 #pragma once
 
-#include <span>
+#include <mutex>
+#include <set>
 
 #include "server/first_use.h"
 #include "server/job_queue.h"
@@ -42,6 +43,9 @@ class Device {
   // Tunes and stores it, unless that has been done by the time its turn comes.
   Result tune(const Problem& problem, const TuneOrder& order, const Watch& watch);
   void tune_when_idle(const Problem& problem, const TuneOptions& options);
+  // For a row that is being used. If an earlier daemon left it contended, it is tuned again when
+  // the device is idle.
+  void resume_redo(const Result& known);
 
   // Checks a config against the reference, and leaves it to the caller to record the verdict.
   CandidateResult verify(const Problem& problem, const Config& config, const Watch& watch);
@@ -54,7 +58,9 @@ class Device {
   Task tuning_task(const Problem& problem, const TuneOrder& order);
   Result search(const Problem& problem, const TuneOrder& order, bool only_if_idle,
                 const Report& report);
-  void redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left);
+  void redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left, Clock::duration delay);
+  // Returns whether it is the first for this problem.
+  bool note_redo(const Problem& problem);
 
   // Sends a job until a worker survives it. `on_guilty` returns whether to go on.
   std::optional<worker::Reply> persist(
@@ -64,6 +70,8 @@ class Device {
   const Catalog& catalog_;
   Cache& cache_;
   std::atomic<uint64_t> tunings_ = 0;
+  std::mutex redo_mutex_;
+  std::set<Problem> redone_;  // Those whose redo has been asked for.
   Traffic traffic_;
   FirstUse first_use_{*this};
   Supervisor supervisor_;

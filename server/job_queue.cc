@@ -72,7 +72,9 @@ std::shared_ptr<JobQueue::Job> JobQueue::join(Task task) {
     fail(ErrorCode::kResourceExhausted, "the device's queue takes {} tunings; ask again later",
          kMaxAwaitedJobs);
   } else {
-    job = awaited_.emplace_back(std::make_shared<Job>(Job{std::move(task)}));
+    const auto is_behind = [&](auto& other) { return task.is_brief && !other->task.is_brief; };
+    const auto place = std::ranges::find_if(awaited_, is_behind);
+    job = *awaited_.insert(place, std::make_shared<Job>(Job{std::move(task)}));
     changed_.notify_all();
   }
   ++job->waiters;

@@ -21,6 +21,7 @@ struct Task {
   // Tasks with the same problem and key are done once for all who ask. Empty shares with none.
   std::string key;
   std::function<Result(const Report&)> work;
+  bool is_brief = false;  // It goes before the waiting tasks that are not.
 };
 
 // Does a device's long work, a task at a time, on a thread of its own. Thread-safe.

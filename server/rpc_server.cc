@@ -9,17 +9,19 @@
 #include <grpcpp/server_posix.h>
 
 #include <climits>
+#include <future>
 
 #include "kernels/fail.h"
 #include "kernels/stated_limits.h"
 #include "server/rpc_connections.h"
+#include "server/stream_waits.h"
 
 namespace gemmd::server {
 
 // It is given no port, so it has only the connections that it adopts.
 class RpcServer::Entrance {
  public:
-  explicit Entrance(std::unique_ptr<grpc::Service> service) : service_(std::move(service)) {
+  Entrance(Daemon& daemon, http::WebServer& web, Caller caller) : service_(make_service(daemon, web, caller, waits_)) {
     constexpr int kStreamWindowBytes = 4 << 20;
     grpc::ServerBuilder builder;
     builder.RegisterService(service_.get());
@@ -40,7 +42,17 @@ class RpcServer::Entrance {
 
   // The calls have ended by now, and the time is for their last replies to leave.
   ~Entrance() {
-    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    const auto shutdown = std::async(std::launch::async, [this] {
+      server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    });
+    if (shutdown.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
+      connections_.cut_all();
+    }
+  }
+
+  void end_stalls(double patience_s) {
+    waits_.cancel_overdue(patience_s);
+    connections_.cut_stalled(patience_s);
   }
 
   void adopt(Descriptor& connection) {
@@ -50,6 +62,7 @@ class RpcServer::Entrance {
   }
 
  private:
+  StreamWaits waits_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> server_;
   RpcConnections connections_;
@@ -60,13 +73,20 @@ RpcServer::RpcServer(Daemon& daemon, http::WebServer& web, bool has_guests) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  owners_ = std::make_unique<Entrance>(make_service(daemon, web, Caller::kOwner));
+  owners_ = std::make_unique<Entrance>(daemon, web, Caller::kOwner);
   if (has_guests) {
-    guests_ = std::make_unique<Entrance>(make_service(daemon, web, Caller::kGuest));
+    guests_ = std::make_unique<Entrance>(daemon, web, Caller::kGuest);
   }
 }
 
 RpcServer::~RpcServer() = default;
+
+void RpcServer::end_stalls(double patience_s) {
+  owners_->end_stalls(patience_s);
+  if (guests_) {
+    guests_->end_stalls(patience_s);
+  }
+}
 
 void RpcServer::adopt(Descriptor& connection, Caller caller) {
   (caller == Caller::kOwner ? owners_ : guests_)->adopt(connection);

@@ -17,6 +17,10 @@ class RpcServer {
   // the limit this throws kResourceExhausted, and leaves the connection with the caller.
   void adopt(Descriptor& connection, Caller caller);
 
+  // Ends the calls whose clients have neither read nor written for so long. The thread that adopts
+  // calls it several times a second.
+  void end_stalls(double patience_s);
+
  private:
   // Each kind of caller has a gRPC server of its own, so a call's rights follow from where it
   // arrives.

@@ -1,5 +1,7 @@
 #include "server/rpc_service.h"
 
+#include <poll.h>
+
 #include "gemmd/v1/gemmd.grpc.pb.h"
 #include "kernels/stated_limits.h"
 #include "proto/address.h"
@@ -9,6 +11,7 @@
 #include "server/http/web_server.h"
 #include "server/log.h"
 #include "server/served_run.h"
+#include "server/stream_waits.h"
 #include "server/tune_list.h"
 
 namespace gemmd::server {
@@ -25,18 +28,19 @@ void check_length(std::string_view field, size_t length, size_t limit = kMaxList
 
 [[noreturn]] void fail_cancelled() { fail(ErrorCode::kCancelled, "the client gave up"); }
 
-Watch watch_of(Context* context) {
-  return [context](const Progress& /*progress*/) {
-    if (context->IsCancelled()) {
-      fail_cancelled();
-    }
-  };
+// A daemon that was suspended finds a request, and behind it the end of a connection that gRPC has
+// not read yet. The name of an adopted connection is its descriptor.
+bool has_hung_up(const Context& context) {
+  pollfd watched = {.fd = -1, .events = POLLRDHUP, .revents = 0};
+  if (const std::string name = context.peer(); name.starts_with("fd:")) {
+    watched.fd = std::stoi(name.substr(3));
+  }
+  return poll(&watched, 1, 0) > 0;
 }
 
-template <class Message>
-Send<Message> sender(grpc::ServerWriter<Message>* writer) {
-  return [writer](const Message& message) {
-    if (!writer->Write(message)) {
+Watch watch_of(Context* context) {
+  return [context](const Progress& /*progress*/) {
+    if (has_hung_up(*context) || context->IsCancelled()) {
       fail_cancelled();
     }
   };
@@ -44,17 +48,17 @@ Send<Message> sender(grpc::ServerWriter<Message>* writer) {
 
 class Service final : public v1::Gemmd::Service {
  public:
-  Service(Daemon& daemon, http::WebServer& web, Caller caller)
-      : daemon_(daemon), cache_(daemon.cache()), web_(web), caller_(caller) {}
+  Service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits)
+      : daemon_(daemon), cache_(daemon.cache()), web_(web), caller_(caller), waits_(waits) {}
 
-  grpc::Status Tune(Context* /*context*/, const v1::TuneRequest* request,
+  grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneEvent>* writer) override {
-    return handle([&] { stream_tuning(*request, Purpose::kTune, sender(writer)); });
+    return handle([&] { stream_tuning(*request, Purpose::kTune, sender(context, writer)); });
   }
 
-  grpc::Status Bench(Context* /*context*/, const v1::TuneRequest* request,
+  grpc::Status Bench(Context* context, const v1::TuneRequest* request,
                      grpc::ServerWriter<v1::TuneEvent>* writer) override {
-    return handle([&] { stream_tuning(*request, Purpose::kBench, sender(writer)); });
+    return handle([&] { stream_tuning(*request, Purpose::kBench, sender(context, writer)); });
   }
 
   grpc::Status Query(Context* /*context*/, const v1::QueryRequest* request,
@@ -143,41 +147,41 @@ class Service final : public v1::Gemmd::Service {
     return handle_for_owner("open the dashboard", [&] { reply->set_url(web_.listen()); });
   }
 
-  grpc::Status ListCache(Context* /*context*/, const v1::ListCacheRequest* request,
+  grpc::Status ListCache(Context* context, const v1::ListCacheRequest* request,
                          grpc::ServerWriter<v1::CacheRows>* writer) override {
-    return handle([&] { list_cache(cache_, *request, sender(writer)); });
+    return handle([&] { list_cache(cache_, *request, sender(context, writer)); });
   }
 
-  grpc::Status ListMisses(Context* /*context*/, const v1::ListMissesRequest* request,
+  grpc::Status ListMisses(Context* context, const v1::ListMissesRequest* request,
                           grpc::ServerWriter<v1::CacheMiss>* writer) override {
     return handle([&] {
       const DeviceKey device = key_of(daemon_.device(request->device()).info());
       for (const CacheMiss& miss : cache_.misses(device, request->limit())) {
         v1::CacheMiss wire;
         to_wire(miss, wire);
-        sender(writer)(wire);
+        sender(context, writer)(wire);
       }
     });
   }
 
-  grpc::Status ExportCache(Context* /*context*/, const v1::CacheFilter* request,
+  grpc::Status ExportCache(Context* context, const v1::CacheFilter* request,
                            grpc::ServerWriter<v1::FilePart>* writer) override {
-    return handle([&] { export_cache(cache_, *request, sender(writer)); });
+    return handle([&] { export_cache(cache_, *request, sender(context, writer)); });
   }
 
   grpc::Status ImportCache(Context* context, grpc::ServerReader<v1::FilePart>* reader,
                            v1::ImportCounts* reply) override {
     const auto receive = [&](v1::FilePart& part) {
-      const bool received = reader->Read(&part);
+      const bool received = waits_.await([&] { return reader->Read(&part); }, [&] { context->TryCancel(); });
       watch_of(context)({});
       return received;
     };
     return handle_for_owner("import", [&] { to_wire(import_cache(cache_, receive), *reply); });
   }
 
-  grpc::Status PruneCache(Context* /*context*/, const v1::PruneCacheRequest* request,
+  grpc::Status PruneCache(Context* context, const v1::PruneCacheRequest* request,
                           grpc::ServerWriter<v1::CacheRows>* writer) override {
-    return handle_for_owner("prune", [&] { prune_cache(cache_, *request, sender(writer)); });
+    return handle_for_owner("prune", [&] { prune_cache(cache_, *request, sender(context, writer)); });
   }
 
   grpc::Status CheckCache(Context* context, const v1::Empty* /*request*/,
@@ -228,6 +232,15 @@ class Service final : public v1::Gemmd::Service {
     });
   }
 
+  template <class Message>
+  Send<Message> sender(Context* context, grpc::ServerWriter<Message>* writer) {
+    return [=, this](const Message& message) {
+      if (!waits_.await([&] { return writer->Write(message); }, [=] { context->TryCancel(); })) {
+        fail_cancelled();
+      }
+    };
+  }
+
   std::shared_ptr<Holdings> holdings_of(const Context& context) {
     const auto& metadata = context.client_metadata();
     const auto found = metadata.find({kTokenKey.data(), kTokenKey.size()});
@@ -260,14 +273,15 @@ class Service final : public v1::Gemmd::Service {
   Cache& cache_;
   http::WebServer& web_;
   const Caller caller_;
+  StreamWaits& waits_;
   Quota calls_{kMaxCalls,
                fmt::format("the daemon takes {} calls at once; wait for some to end", kMaxCalls)};
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller) {
-  return std::make_unique<Service>(daemon, web, caller);
+std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits) {
+  return std::make_unique<Service>(daemon, web, caller, waits);
 }
 
 }  // namespace gemmd::server

@@ -45,6 +45,7 @@ Descriptor fork_away() {
 // Threads inherit the mask, so this comes before any is made.
 Descriptor catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t signals;
   sigemptyset(&signals);
@@ -103,6 +104,7 @@ std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& 
     admit(side, settings.group, refusal_line, [&](Descriptor& connection, Caller /*caller*/) {
       daemon.attachments().attach(std::move(connection));
     });
+    rpc.end_stalls(settings.client_patience_s());
     const double idle_s = daemon.tend();
     if (ready == 0 && settings.idle_exit_s > 0 && idle_s > settings.idle_exit_s) {
       return "for lack of work";

@@ -60,23 +60,39 @@ class ServedRun {
       kernel.set_config(choice.config());
     }
     list_.open_buffers_in(worker);
-    watch_({"running"});
     device_.queue().note_use();
     try {
-      return worker->do_call(call_);
+      return worker->do_call(call_, watch_);
     } catch (const WorkerLost& loss) {
       if (worker->began_run(run.serial())) {
         recover(loss);
       }
       throw;
+    } catch (const Error&) {
+      if (worker->began_run(run.serial())) {
+        interruption_ = "the worker was ended";
+      }
+      throw;
+    }
+  }
+
+  // One death may be chance, and a check would have to wait for the tuning that is under way.
+  void recover(const WorkerLost& loss) {
+    const bool is_first_loss = !std::exchange(interruption_, loss.what());
+    watch_ = [](const Progress& /*progress*/) {};  // It is too late to cancel.
+    if (!list_.is_repeatable()) {
+      bar_faulty_kernels();
+      fail(ErrorCode::kDeviceFault, "it reads what it writes, so restore them and send it again");
+    }
+    if (!is_first_loss) {
+      bar_faulty_kernels();
+      choose();
     }
   }
 
   // The cause may as well be the client's memory, so a kernel is barred only if it also fails on
   // the tuner's.
-  void recover(const WorkerLost& loss) {
-    interruption_ = loss.what();
-    watch_ = [](const Progress& /*progress*/) {};  // It is too late to cancel.
+  void bar_faulty_kernels() {
     for (const Choice& choice : choices_) {
       const CandidateResult check =
           device_.verify(choice.problem(), parse_config(choice.config()), watch_);
@@ -84,10 +100,6 @@ class ServedRun {
         device_.cache().record_checks(device_.catalog(), choice.problem(), {check});
       }
     }
-    if (!list_.is_repeatable()) {
-      fail(ErrorCode::kDeviceFault, "it reads what it writes, so restore them and send it again");
-    }
-    choose();
   }
 
   Device& device_;

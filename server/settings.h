@@ -32,6 +32,8 @@ struct Settings {
   OpenCatalog open_catalog = gemmd::open_catalog;
   CacheLimits cache_limits;
 
+  // For how long a client may leave a stream unread or unwritten.
+  double client_patience_s() const { return 10 * hang_timeout_s; }
   std::filesystem::path code_cache() const { return cache_file.native() + ".kernels"; }
 };
 

@@ -122,7 +122,11 @@ class ListTuner {
     if (request_.force) {
       return std::nullopt;
     }
-    return device_.cache().already_tuned(device_.catalog(), problem, request_.options);
+    auto known = device_.cache().already_tuned(device_.catalog(), problem, request_.options);
+    if (known && request_.options.only_family.empty()) {
+      device_.resume_redo(*known);
+    }
+    return known;
   }
 
   Result work_on(Device& device, const Problem& problem, std::span<const Problem> ahead,

@@ -1,10 +1,10 @@
 // The worker process: the only one that uses the device.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 
 #include <csignal>
-#include <thread>
 
 #include "proto/convert.h"
 #include "proto/unix_socket.h"
@@ -167,12 +167,17 @@ class Worker {
   Tuner tuner_;
 };
 
-// Even a worker that is stuck in a kernel must not outlive its daemon.
-void exit_with_daemon() {
-  pollfd daemon = {.fd = kJobSocket, .events = POLLRDHUP, .revents = 0};
-  while (poll(&daemon, 1, -1) <= 0) {
+// A worker that outlived its daemon would write to the memory of clients that have been told that
+// their lists have ended. The system sends this signal as it closes the daemon's sockets, whatever
+// the worker is doing.
+void die_with_daemon() {
+  if (fcntl(kLifeline, F_SETOWN, getpid()) != 0 || fcntl(kLifeline, F_SETSIG, SIGKILL) != 0 ||
+      fcntl(kLifeline, F_SETFL, O_ASYNC) != 0) {
+    fail(ErrorCode::kInternal, "cannot tie the worker to its daemon: {}", errno_text());
   }
-  _exit(EXIT_SUCCESS);
+  if (is_readable(kLifeline, {})) {
+    _exit(EXIT_SUCCESS);
+  }
 }
 
 }  // namespace
@@ -182,10 +187,11 @@ void run_worker(const std::string& device, const std::filesystem::path& code_cac
   prctl(PR_SET_NAME, "gemmd-worker");
   // A service manager signals every process, but only the daemon knows when a list has ended.
   std::signal(SIGTERM, SIG_IGN);
-  std::thread(exit_with_daemon).detach();
+  std::signal(SIGXFSZ, SIG_IGN);
   const Mapping page(kActivityFile, sizeof(Activity));
   auto& activity = *reinterpret_cast<Activity*>(page.data());
   try {
+    die_with_daemon();
     const std::unique_ptr<Backend> backend = open(device, code_cache);
     const Heartbeat heartbeat(activity, backend->catalog().device().kind, hang_timeout_s);
     Worker(*backend, heartbeat).serve();

@@ -2,19 +2,23 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <csignal>
+#include <thread>
 
 #include "proto/child_process.h"
 #include "proto/convert.h"
 #include "proto/unix_socket.h"
 #include "server/log.h"
-#include "server/watch.h"
 
 namespace gemmd::server {
 namespace {
 
 constexpr std::chrono::milliseconds kWatchInterval{50};
+constexpr Clock::duration kLongestBurial = std::chrono::seconds(10);
+// The daemon checks on a worker more often than this, unless it is suspended.
+constexpr Clock::duration kLeastSuspension = std::chrono::milliseconds(500);
 
 Descriptor make_activity_file() {
   Descriptor file(memfd_create("gemmd-activity", MFD_CLOEXEC));
@@ -34,6 +38,21 @@ Descriptor make_socket_pair(Descriptor& kept) {
   return Descriptor(ends[1]);
 }
 
+// A process that is stuck in a driver does not end even on SIGKILL. Such a one is left to a thread,
+// and this returns nothing.
+std::optional<ChildEnd> kill_and_wait(pid_t child, Clock::duration patience) {
+  kill(child, SIGKILL);
+  for (const Clock::time_point end = Clock::now() + patience; Clock::now() < end;) {
+    siginfo_t ended = {};
+    if (waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) {
+      return wait_for(child);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  std::thread(wait_for, child).detach();
+  return std::nullopt;
+}
+
 }  // namespace
 
 WorkerProcess::WorkerProcess(const std::string& device, const Settings& settings,
@@ -47,13 +66,15 @@ WorkerProcess::WorkerProcess(const std::string& device, const Settings& settings
   activity_.hung_after = Clock::now() + hang_timeout_ + from_seconds(kCompileAllowanceS);
   const Descriptor jobs = make_socket_pair(job_socket_);
   const Descriptor calls = make_socket_pair(call_socket_);
+  const Descriptor lifeline = make_socket_pair(lifeline_);
   // This path stays the same program even after an upgrade has replaced its file.
   pid_ = spawn({.program = "/proc/self/exe",
                 .arguments = {"gemmd", std::string(kWorkerFlag), device, settings.code_cache(),
                               fmt::format("{}", settings.hang_timeout_s)},
                 .descriptors = {{jobs.get(), kJobSocket},
                                 {calls.get(), kCallSocket},
-                                {activity_file_.get(), kActivityFile}}});
+                                {activity_file_.get(), kActivityFile},
+{lifeline.get(), kLifeline}}});
   log(Level::kInfo, "started worker {} for {}", pid_, device);
 }
 
@@ -68,6 +89,15 @@ worker::Reply WorkerProcess::do_job(const worker::Job& job,
 worker::Reply WorkerProcess::do_call(const worker::Call& call, int passed) {
   const std::lock_guard lock(call_mutex_);
   return exchange(call_socket_.get(), call, passed, [](Activity& /*activity*/) {});
+}
+
+worker::Reply WorkerProcess::do_call(const worker::Call& call, const Watch& watch) {
+  std::unique_lock lock(call_mutex_, std::defer_lock);
+  while (!lock.try_lock_for(kWatchInterval)) {
+    watch({"queued"});
+  }
+  watch({"running"});
+  return exchange(call_socket_.get(), call, -1, [](Activity& /*activity*/) {});
 }
 
 worker::Reply WorkerProcess::exchange(int socket, const google::protobuf::Message& request,
@@ -92,10 +122,20 @@ worker::Reply WorkerProcess::exchange(int socket, const google::protobuf::Messag
   return reply;
 }
 
-bool WorkerProcess::is_alive() {
+// A pause of the daemon's is not the worker's fault. It may have been paused too, or be waiting for
+// its reply to be read.
+bool WorkerProcess::has_hung() {
   const Clock::time_point now = Clock::now();
+  if (now - last_checked_.exchange(now) > std::max(kLeastSuspension, hang_timeout_ / 2)) {
+    resumed_ = now;
+  }
   const Clock::time_point asked_at = std::min(job_sent_.load(), call_sent_.load());
-  if (now - hang_timeout_ > asked_at && now > activity_.hung_after.load()) {
+  return now - hang_timeout_ > std::max(asked_at, resumed_.load()) &&
+         now > activity_.hung_after.load();
+}
+
+bool WorkerProcess::is_alive() {
+  if (has_hung()) {
     bury(Verdict::kHung);
   }
   pollfd watched = {.fd = call_socket_.get(), .events = POLLRDHUP, .revents = 0};
@@ -113,14 +153,23 @@ void WorkerProcess::bury(std::optional<Verdict> fault) {
   if (end_) {
     return;
   }
-  kill(pid_, SIGKILL);
-  std::string cause = wait_for(pid_).text;
+  const std::optional<ChildEnd> ending = kill_and_wait(pid_, kLongestBurial);
   shutdown(job_socket_.get(), SHUT_RDWR);
   shutdown(call_socket_.get(), SHUT_RDWR);
+  if (!ending) {  // It may still be writing, so its work must not be done again.
+    const Error stuck(ErrorCode::kDeviceFault,
+                      fmt::format("the worker for {} (process {}) was killed but has not ended; the "
+                                  "device may need a reset", device_, pid_));
+    end_ = std::make_exception_ptr(stuck);
+    ++fault_count_;
+    log(Level::kError, "{}", stuck.what());
+    return;
+  }
   if (!fault) {
     end_ = std::make_exception_ptr(stopping_error());
     return;
   }
+  std::string cause = ending->text;
   if (fault == Verdict::kHung) {
     cause = "hung";
   } else if (const std::string words = read_text(activity_.last_words); !words.empty()) {

@@ -9,6 +9,7 @@
 #include "gemmd/result.h"
 #include "proto/mapping.h"
 #include "server/settings.h"
+#include "server/watch.h"
 #include "server/worker_wire.h"
 
 namespace gemmd::server {
@@ -25,7 +26,8 @@ class WorkerLost : public Error {
 
 // The daemon's handle on one worker, which it kills on destruction. Thread-safe.
 //
-// A request throws the worker's own Error, WorkerLost, or kUnavailable if the daemon is stopping.
+// A request throws the worker's own Error, WorkerLost, kUnavailable if the daemon is stopping, or a
+// plain kDeviceFault if the worker was killed but would not end.
 class WorkerProcess {
  public:
   WorkerProcess(const std::string& device, const Settings& settings,
@@ -38,6 +40,8 @@ class WorkerProcess {
   // One thread at a time sends jobs. `watch` is called many times a second.
   worker::Reply do_job(const worker::Job& job, const std::function<void(Activity&)>& watch);
   worker::Reply do_call(const worker::Call& call, int passed = -1);
+  // The same, but `watch` may give up until the calls before this one have ended.
+  worker::Reply do_call(const worker::Call& call, const Watch& watch);
 
   // Whether the list with this serial may have written anything.
   bool began_run(uint64_t serial) const { return activity_.run_begun == serial; }
@@ -53,6 +57,7 @@ class WorkerProcess {
 
   worker::Reply exchange(int socket, const google::protobuf::Message& request, int passed,
                          const std::function<void(Activity&)>& watch);
+  bool has_hung();
   void bury(std::optional<Verdict> fault);
 
   const std::string device_;
@@ -63,11 +68,14 @@ class WorkerProcess {
   Activity& activity_;
   Descriptor job_socket_;
   Descriptor call_socket_;
+  Descriptor lifeline_;
   pid_t pid_ = 0;
   std::atomic<Clock::time_point> last_used_ = Clock::now();
-  std::mutex call_mutex_;
+  std::timed_mutex call_mutex_;
   std::atomic<Clock::time_point> job_sent_ = kNothingSent;
   std::atomic<Clock::time_point> call_sent_ = kNothingSent;
+  std::atomic<Clock::time_point> last_checked_ = Clock::now();
+  std::atomic<Clock::time_point> resumed_ = {};  // After the daemon was last suspended.
 
   std::mutex end_mutex_;
   std::exception_ptr end_;  // What requests throw once it is dead.

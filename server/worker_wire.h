@@ -8,7 +8,7 @@
 #include "server/clock.h"
 #include "worker.pb.h"
 
-// What the daemon and a worker share: two sockets and a page of memory.
+// What the daemon and a worker share: three sockets and a page of memory.
 
 namespace gemmd::server {
 
@@ -18,6 +18,7 @@ inline constexpr std::string_view kWorkerFlag = "--worker";
 inline constexpr int kJobSocket = 3;
 inline constexpr int kCallSocket = 4;
 inline constexpr int kActivityFile = 5;
+inline constexpr int kLifeline = 6;  // Nothing is sent on it. It closes when the daemon ends.
 
 // What a worker is doing. It lies in shared memory, so it can still be read after a crash.
 struct Activity {

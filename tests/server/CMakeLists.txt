@@ -13,7 +13,7 @@ add_library(gemmd_daemon_fixture STATIC fixture.cc)
 target_link_libraries(gemmd_daemon_fixture PUBLIC gemmd_test_daemon GTest::gmock)
 
 gemmd_test(server_test
-  SOURCES answers_test.cc fault_test.cc history_test.cc lifetime_test.cc sharing_test.cc
+  SOURCES answers_test.cc history_test.cc lifetime_test.cc sharing_test.cc
           tuning_test.cc wire_test.cc
   LIBRARIES gemmd_daemon_fixture gemmd_server SQLite::SQLite3)
 add_dependencies(server_test gemmd gemmd_faulty)
@@ -22,3 +22,18 @@ gemmd_test(access_test
   SOURCES other_user.cc users_test.cc
   LIBRARIES gemmd_daemon_fixture)
 add_dependencies(access_test gemmd gemmd_faulty)
+
+gemmd_test(fault_test
+  SOURCES broken_cache_test.cc client_fault_test.cc context_test.cc daemon_fault_test.cc
+          kernel_fault_test.cc turns_test.cc worker_fault_test.cc
+  LIBRARIES gemmd_daemon_fixture SQLite::SQLite3)
+add_dependencies(fault_test gemmd gemmd_faulty)
+
+if(GEMMD_HAS_CUDA)
+  add_library(gemmd_cuda_stand_in MODULE cuda_stand_in.cc)
+  target_link_libraries(gemmd_cuda_stand_in PRIVATE gemmd_types)
+  target_include_directories(gemmd_cuda_stand_in SYSTEM PRIVATE "${GEMMD_CUDA_INCLUDE_DIR}")
+  set_target_properties(gemmd_cuda_stand_in PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/cuda_stand_in" OUTPUT_NAME cuda SUFFIX .so.1)
+  add_dependencies(fault_test gemmd_cuda_stand_in)
+endif()

@@ -1,7 +1,8 @@
 // gemmd with a backend that misbehaves on request. The file `fault` beside the cache has a line
 // with one of these, and then a line with the config that it strikes, or an empty one for all:
-//   crash, crash_once, hang, double (the result), slow (50 ms a launch), refuse (to build),
-//   stray_once (the kernel writes to an unmapped address)
+//   crash, crash_once, hang, double (the result), slow (50 ms a matrix), refuse (to build),
+//   stray_once (the kernel writes to an unmapped address), hang_once
+// These strike the device: full (no memory is free), crowded (some seems to be), contended.
 // A real GPU is itself. Any other device name is the CPU over again. One that starts with "other"
 // is of another model, and the worker of one that starts with "broken" does not start.
 
@@ -48,10 +49,10 @@ class FaultyExecutable final : public Executable {
     real_->launch(call, workspace, stream);
     if (fault == "crash" || (fault == "crash_once" && std::filesystem::remove(fault_file))) {
       raise(SIGKILL);
-    } else if (fault == "hang") {
+    } else if (fault == "hang" || (fault == "hang_once" && std::filesystem::remove(fault_file))) {
       std::this_thread::sleep_for(std::chrono::hours(1));
     } else if (fault == "slow") {
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      std::this_thread::sleep_for(std::chrono::milliseconds(50) * gemm.problem.batch);
     }
   }
 
@@ -73,7 +74,7 @@ class FaultyBackend final : public Backend, public Launcher {
     }
     return real_->build(problem, config);
   }
-  bool is_contended() override { return false; }
+  bool is_contended() override { return fault_of({}) == "contended"; }
   Launcher& launcher() override { return *this; }
 
   void synchronize(Stream stream) override { real_->launcher().synchronize(stream); }
@@ -85,9 +86,12 @@ class FaultyBackend final : public Backend, public Launcher {
     return real_->candidates(problem);
   }
   std::unique_ptr<Memory> allocate(uint64_t size_bytes) override {
+    if (const std::string fault = fault_of({}); fault == "full" || fault == "crowded") {
+      fail(ErrorCode::kResourceExhausted, "could not allocate {} bytes: out of memory", size_bytes);
+    }
     return real_->allocate(size_bytes);
   }
-  uint64_t free_bytes() override { return real_->free_bytes(); }
+  uint64_t free_bytes() override { return fault_of({}) == "full" ? 0 : real_->free_bytes(); }
   std::unique_ptr<Memory> map_host(void* mapping, uint64_t size_bytes) override {
     return real_->map_host(mapping, size_bytes);
   }

@@ -1,11 +1,35 @@
 #include "tests/server/fixture.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
+#include <csignal>
+#include <map>
 #include <sstream>
 
 #include "kernels/formats.h"
 
 namespace gemmd::test {
+namespace {
+
+using Tallies = std::map<std::string, int64_t>;
+
+void tally_process(const std::string& name, pid_t pid, Tallies& tallies) {
+  const std::filesystem::path folder = fmt::format("/proc/{}", pid);
+  std::error_code gone;
+  tallies[name + " descriptors"] =
+      std::distance(std::filesystem::directory_iterator(folder / "fd", gone), {});
+  for (const auto& thread : std::filesystem::directory_iterator(folder / "task", gone)) {
+    ++tallies[name + " threads"];
+    tallies[name + " children"] += std::ranges::count(read_file(thread.path() / "children"), ' ');
+  }
+  std::istringstream maps(read_file(folder / "maps"));
+  for (std::string line; std::getline(maps, line);) {
+    tallies[name + " mappings"] += line.find("/memfd:") != std::string::npos ? 1 : 0;
+  }
+}
+
+}  // namespace
 
 Problem problem_of(int64_t m, int64_t n, int64_t k, DType dtype, Layout layout) {
   return {.m = m,
@@ -57,6 +81,12 @@ Ones::Ones(Client& client, const Problem& problem, double c)
       out(client, problem.out_dtype, problem.batch * problem.m * problem.n, c),
       gemm{.problem = problem, .a = {a.data()}, .b = {b.data()}, .out = {out.data()}} {}
 
+Ones accumulating_ones(Client& client, const Problem& problem) {
+  Ones call(client, problem);
+  call.gemm.beta = 1;
+  return call;
+}
+
 ::testing::AssertionResult fails(ErrorCode code, const std::string& words,
                                  const std::function<void()>& call) {
   try {
@@ -92,6 +122,44 @@ ImportCounts UnstartedDaemonTest::import_text(const std::string& text) {
   std::istringstream stream(text);
   const ImportSource source = {"shipped.jsonl", &stream};
   return client.import_cache({&source, 1});
+}
+
+void FaultyDaemonTest::await_tuning() {
+  ASSERT_TRUE(eventually([&] { return device_status().tuning_now.has_value(); }));
+}
+
+void FaultyDaemonTest::kill_worker() {
+  const int worker = device_status().worker_pid;
+  ASSERT_NE(worker, 0);
+  kill(worker, SIGKILL);
+}
+
+::testing::AssertionResult FaultyDaemonTest::leaks_nothing(const std::function<void()>& mishap) {
+  constexpr int kFirstRounds = 2;
+  constexpr int kRounds = 12;
+  const auto tally = [&] {
+    Tallies tallies;
+    tally_process("worker's", device_status().worker_pid, tallies);
+    tally_process("daemon's", daemon.pid(), tallies);
+    return tallies;
+  };
+  Tallies before;
+  for (int round = 0; round < kFirstRounds + kRounds; ++round) {
+    before = round == kFirstRounds ? tally() : before;
+    mishap();
+  }
+  std::string growth;
+  const bool settled = eventually([&] {
+    growth.clear();
+    for (const auto& [name, count] : tally()) {
+      // Pools of threads and of connections grow a little, but not by one a round.
+      if (count > before[name] + kRounds * 2 / 3) {
+        growth += fmt::format("the {} went from {} to {}; ", name, before[name], count);
+      }
+    }
+    return growth.empty();
+  });
+  return ::testing::AssertionResult(settled) << growth;
 }
 
 }  // namespace gemmd::test

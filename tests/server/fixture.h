@@ -45,6 +45,9 @@ struct Ones {
   Gemm gemm;
 };
 
+// The same with a beta of 1, so that a run that is lost or repeated shows.
+Ones accumulating_ones(Client& client, const Problem& problem);
+
 // Succeeds if the call throws an Error with that code, whose message has those words.
 ::testing::AssertionResult fails(ErrorCode code, const std::string& words,
                                  const std::function<void()>& call);
@@ -66,6 +69,19 @@ class UnstartedDaemonTest : public ::testing::Test {
 class DaemonTest : public UnstartedDaemonTest {
  protected:
   void SetUp() override { daemon.start(); }
+};
+
+class FaultyDaemonTest : public UnstartedDaemonTest {
+ protected:
+  void start(const std::vector<std::string>& flags = {}) { daemon.start(flags, "gemmd_faulty"); }
+  void await_tuning();
+  void kill_worker();
+
+  // Repeats it, and succeeds if neither the daemon nor its worker then holds more descriptors,
+  // threads, shared mappings or children than it did after the first few times.
+  ::testing::AssertionResult leaks_nothing(const std::function<void()>& mishap);
+
+  const Problem problem = problem_of(32, 32, 32);
 };
 
 }  // namespace gemmd::test

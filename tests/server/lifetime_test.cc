@@ -1,7 +1,5 @@
 // Starting, stopping, and what a daemon owns.
 
-#include <sqlite3.h>
-
 #include <csignal>
 #include <fstream>
 
@@ -111,45 +109,6 @@ TEST_F(Lifetime, AnIdleDaemonExitsOnceNoClientIsAttached) {
   }
   ASSERT_TRUE(eventually([&] { return !process_runs(daemon.pid()); }));
   EXPECT_EQ(daemon.wait(), 0);
-}
-
-class BrokenCache : public UnstartedDaemonTest {
- protected:
-  void expect_right_gemm_and_a_reason() {
-    const Ones call(client, problem_of(8, 8, 8));
-    EXPECT_EQ(client.run(call.gemm).match, Match::kExact);
-    EXPECT_EQ(call.out.values(), Values{8});
-    const CacheStatus status = client.status().cache;
-    EXPECT_NE(status.failure, "");
-    EXPECT_EQ(status.unsaved_rows, 1);
-  }
-};
-
-TEST_F(BrokenCache, GarbageIsKeptAndGemmsAreRight) {
-  const std::string garbage(10000, 'x');
-  std::ofstream(daemon.cache()) << garbage;
-  daemon.start();
-  expect_right_gemm_and_a_reason();
-  EXPECT_EQ(daemon.stop(SIGTERM), 0);
-  EXPECT_EQ(read_file(daemon.cache()), garbage);
-}
-
-TEST_F(BrokenCache, AFileThatCannotBeMadeDoesNotFailGemms) {
-  fs::create_symlink(daemon.folder() / "log" / "under-a-file", daemon.cache());
-  daemon.start();
-  expect_right_gemm_and_a_reason();
-}
-
-TEST_F(BrokenCache, ALockedFileGetsItsRowsOnceItIsFree) {
-  daemon.start();
-  sqlite3* database = nullptr;
-  ASSERT_EQ(sqlite3_open(daemon.cache().c_str(), &database), SQLITE_OK);
-  sqlite3_busy_timeout(database, 10000);
-  ASSERT_EQ(sqlite3_exec(database, "BEGIN EXCLUSIVE", nullptr, nullptr, nullptr), SQLITE_OK);
-  expect_right_gemm_and_a_reason();
-  sqlite3_close(database);
-  daemon.restart();
-  EXPECT_EQ(rows().size(), 1);
 }
 
 }  // namespace

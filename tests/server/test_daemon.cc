@@ -52,6 +52,10 @@ bool process_runs(pid_t pid) {
   return !facts.empty() && facts.find(") Z ") == std::string::npos;
 }
 
+bool process_is_stopped(pid_t pid) {
+  return read_file(fmt::format("/proc/{}/stat", pid)).find(") T ") != std::string::npos;
+}
+
 TestDaemon::TestDaemon() {
   std::string name = "/tmp/gemmd-test-XXXXXX";  // TMPDIR may be too long for a socket.
   if (mkdtemp(name.data()) == nullptr) {

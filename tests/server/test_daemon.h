@@ -20,6 +20,7 @@ std::string read_file(const std::filesystem::path& path);
 bool eventually(const std::function<bool()>& condition);
 
 bool process_runs(pid_t pid);
+bool process_is_stopped(pid_t pid);
 
 // A daemon with a socket and a cache in a folder of their own. It is killed on destruction.
 class TestDaemon {

@@ -221,6 +221,16 @@ TEST_F(Wire, AListRunsToItsEndThoughItsBufferIsReleased) {
   EXPECT_TRUE(fails(ErrorCode::kNotFound, "released", [&] { run(request_for(out)); }));
 }
 
+TEST_F(Wire, MemoryThatIsTakenBackDuringAListCostsOnlyItsOwnContents) {
+  auto reply = begin_slow_list(register_file(out_file));
+  EXPECT_NE(ftruncate(out_file.get(), 0), 0);
+  ASSERT_EQ(fallocate(inputs_file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 4096), 0);
+  EXPECT_EQ(reply.get().served_size(), 10);
+  run(request_for(register_file(out_file)));
+  EXPECT_EQ(output(), Values{0});
+  EXPECT_EQ(device_status().worker_faults, 0);
+}
+
 TEST_F(Wire, AnOwnerThatGoesDuringAListLeavesNothingBehind) {
   auto reply = begin_slow_list(register_file(out_file));
   attachment.reset();

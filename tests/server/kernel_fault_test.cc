@@ -1,6 +1,5 @@
-// Kernels that crash, hang or are wrong, and callers that give up.
+// Kernels that crash, hang or are wrong.
 
-#include <csignal>
 #include <future>
 
 #include "tests/server/fixture.h"
@@ -8,10 +7,8 @@
 namespace gemmd::test {
 namespace {
 
-class Faults : public UnstartedDaemonTest {
+class KernelFaults : public FaultyDaemonTest {
  protected:
-  void start(const std::vector<std::string>& flags = {}) { daemon.start(flags, "gemmd_faulty"); }
-
   // The untuned choice, which every search tries.
   std::string first_candidate() { return to_string(client.query(problem).tuning.winner.config); }
 
@@ -23,15 +20,9 @@ class Faults : public UnstartedDaemonTest {
     }
     return Verdict::kSkipped;
   }
-
-  void await_tuning() {
-    ASSERT_TRUE(eventually([&] { return device_status().tuning_now.has_value(); }));
-  }
-
-  const Problem problem = problem_of(32, 32, 32);
 };
 
-TEST_F(Faults, AWrongCandidateIsRecordedAndNeverServed) {
+TEST_F(KernelFaults, AWrongCandidateIsRecordedAndNeverServed) {
   start();
   const std::string culprit = first_candidate();
   daemon.set_fault("double", culprit);
@@ -41,12 +32,11 @@ TEST_F(Faults, AWrongCandidateIsRecordedAndNeverServed) {
   EXPECT_EQ(verdict_of(culprit), Verdict::kWrong);
 }
 
-TEST_F(Faults, ACandidateThatKillsTheWorkerIsBarredWhileAnotherClientGoesOn) {
+TEST_F(KernelFaults, ACandidateThatKillsTheWorkerIsBarredWhileAnotherClientGoesOn) {
   start();
   const std::string culprit = first_candidate();
   Client other(daemon.options());
-  Ones steady(other, problem_of(8, 8, 8));
-  steady.gemm.beta = 1;  // So that a run that is lost or repeated shows.
+  const Ones steady = accumulating_ones(other, problem_of(8, 8, 8));
   other.pin(checked(steady.gemm).problem,
             parse_config("packed dot=0 split_k=1 tile_k=64 tile_m=288 tile_n=512"));
   daemon.set_fault("crash", culprit);
@@ -66,7 +56,7 @@ TEST_F(Faults, ACandidateThatKillsTheWorkerIsBarredWhileAnotherClientGoesOn) {
   EXPECT_EQ(device_status().worker_faults, 2);
 }
 
-TEST_F(Faults, ACandidateThatHangsIsBarred) {
+TEST_F(KernelFaults, ACandidateThatHangsIsBarred) {
   start({"--hang-timeout", "1"});
   const std::string culprit = first_candidate();
   daemon.set_fault("hang", culprit);
@@ -74,7 +64,7 @@ TEST_F(Faults, ACandidateThatHangsIsBarred) {
   EXPECT_EQ(verdict_of(culprit), Verdict::kHung);
 }
 
-TEST_F(Faults, OneCrashDoesNotBarACandidate) {
+TEST_F(KernelFaults, OneCrashDoesNotBarACandidate) {
   start();
   const std::string suspect = first_candidate();
   daemon.set_fault("crash_once", suspect);
@@ -83,7 +73,7 @@ TEST_F(Faults, OneCrashDoesNotBarACandidate) {
   EXPECT_EQ(verdict_of(suspect), Verdict::kTimed);
 }
 
-TEST_F(Faults, AWinnerThatCrashesWhenServedIsBarredAndAnotherAnswers) {
+TEST_F(KernelFaults, AWinnerThatCrashesWhenServedIsBarredAndAnotherAnswers) {
   start();
   const std::string culprit = to_string(client.tune(problem).tuning.winner.config);
   daemon.set_fault("crash", culprit);
@@ -93,7 +83,7 @@ TEST_F(Faults, AWinnerThatCrashesWhenServedIsBarredAndAnotherAnswers) {
   EXPECT_EQ(verdict_of(culprit), Verdict::kCrashed);
 }
 
-TEST_F(Faults, AListThatReadsWhatItWritesIsNotRunTwice) {
+TEST_F(KernelFaults, AListThatReadsWhatItWritesIsNotRunTwice) {
   start();
   Ones accumulating(client, problem);
   accumulating.gemm.beta = 1;
@@ -109,7 +99,7 @@ TEST_F(Faults, AListThatReadsWhatItWritesIsNotRunTwice) {
   EXPECT_EQ(accumulating.out.values(), Values{32});
 }
 
-TEST_F(Faults, AWinnerThatNoLongerBuildsGivesWayToTheDefault) {
+TEST_F(KernelFaults, AWinnerThatNoLongerBuildsGivesWayToTheDefault) {
   start();
   const std::string pinned = "packed dot=0 split_k=1 tile_k=64 tile_m=288 tile_n=512";
   client.pin(problem, parse_config(pinned));
@@ -122,7 +112,7 @@ TEST_F(Faults, AWinnerThatNoLongerBuildsGivesWayToTheDefault) {
   EXPECT_EQ(to_string(client.plan(problem).config()), served.config);
 }
 
-TEST_F(Faults, AnImportedConfigIsVerifiedBeforeItsFirstUse) {
+TEST_F(KernelFaults, AnImportedConfigIsVerifiedBeforeItsFirstUse) {
   start();
   const std::string winner = to_string(client.tune(problem).tuning.winner.config);
   const std::string text = export_text();
@@ -135,7 +125,7 @@ TEST_F(Faults, AnImportedConfigIsVerifiedBeforeItsFirstUse) {
   EXPECT_EQ(call.out.values(), Values{32});
 }
 
-TEST_F(Faults, CheckFindsAWinnerThatHasBecomeWrong) {
+TEST_F(KernelFaults, CheckFindsAWinnerThatHasBecomeWrong) {
   start();
   const std::string winner = to_string(client.tune(problem).tuning.winner.config);
   EXPECT_EQ(client.check_cache().verified, 1);
@@ -144,78 +134,6 @@ TEST_F(Faults, CheckFindsAWinnerThatHasBecomeWrong) {
   EXPECT_EQ(report.verified, 0);
   EXPECT_THAT(report.faults, ::testing::ElementsAre(HasSubstr(winner)));
   EXPECT_NE(client.query(problem).match, Match::kExact);
-}
-
-TEST_F(Faults, CancellingAnAccumulatingGemmLeavesItsOutputAndStopsTheTuning) {
-  start();
-  daemon.set_fault("slow");
-  Ones call(client, problem, 3);
-  call.gemm.beta = 1;
-  std::stop_source stop;
-  auto run = std::async(std::launch::async, [&] {
-    return fails(ErrorCode::kCancelled, "cancelled",
-                 [&] { client.run(call.gemm, {.stop = stop.get_token()}); });
-  });
-  await_tuning();
-  stop.request_stop();
-  EXPECT_TRUE(run.get());
-  EXPECT_TRUE(eventually([&] { return device_status().queued == 0; }));
-  EXPECT_EQ(call.out.values(), Values{3});
-  EXPECT_EQ(device_status().tunings, 0);
-
-  daemon.set_fault("none");
-  const std::stop_source unused;
-  client.run(call.gemm, {.stop = unused.get_token()});
-  EXPECT_EQ(call.out.values(), Values{35});
-}
-
-TEST_F(Faults, ATuningGoesOnWhileAnotherClientWaitsForIt) {
-  start();
-  daemon.set_fault("slow");
-  std::atomic<int> events = 0;
-  std::future<void> patient;
-  const auto give_up_once_joined = [&](const TuneEvent& /*event*/) {
-    if (!patient.valid()) {
-      patient = std::async(std::launch::async, [&] {
-        client.tune({{problem}}, [&](const TuneEvent& /*event*/) { ++events; });
-      });
-    } else if (events >= 2) {
-      throw std::range_error("enough");
-    }
-  };
-  EXPECT_THROW(client.tune({{problem}}, give_up_once_joined), std::range_error);
-  daemon.set_fault("none");
-  patient.get();
-  EXPECT_EQ(client.query(problem).match, Match::kExact);
-  EXPECT_EQ(device_status().tunings, 1);
-}
-
-TEST_F(Faults, SigtermDuringATuningEndsTheCallTheWorkerAndTheDaemon) {
-  start();
-  daemon.set_fault("hang");
-  auto tuning = std::async(std::launch::async, [&] {
-    return fails(ErrorCode::kUnavailable, "stopping", [&] { client.tune(problem); });
-  });
-  ASSERT_TRUE(eventually([&] { return device_status().worker_pid != 0; }));
-  const int worker = device_status().worker_pid;
-  EXPECT_EQ(daemon.stop(SIGTERM), 0);
-  EXPECT_TRUE(tuning.get());
-  EXPECT_FALSE(process_runs(worker));
-}
-
-TEST_F(Faults, AHungWorkerDoesNotOutliveAKilledDaemon) {
-  start();
-  daemon.set_fault("hang");
-  const Ones call(client, problem);
-  auto run = std::async(std::launch::async, [&] {
-    return fails(ErrorCode::kUnavailable, "went away",
-                 [&] { client.run(call.gemm, {OnMiss::kNever}); });
-  });
-  ASSERT_TRUE(eventually([&] { return call.out.values() == Values{32}; }));
-  const int worker = device_status().worker_pid;
-  daemon.stop(SIGKILL);
-  EXPECT_TRUE(run.get());
-  EXPECT_TRUE(eventually([&] { return !process_runs(worker); }));
 }
 
 }  // namespace
