@@ -23,7 +23,7 @@ bool pause_for(std::chrono::seconds time, const std::stop_token& stop) {
 LaunchReporter::~LaunchReporter() {
   if (thread_ && thread_fork_depth_ == fork_depth()) {
     thread_.reset();
-    report({});
+    report_briefly();
   }
   std::ignore = thread_.release();  // A parent's thread cannot be joined.
 }
@@ -58,6 +58,10 @@ void LaunchReporter::flush() {
   if (const auto lock = lock_state(); !thread_ || thread_fork_depth_ != fork_depth()) {
     return;
   }
+  report_briefly();
+}
+
+void LaunchReporter::report_briefly() {
   std::stop_source patience;
   const std::jthread timer([&patience](const std::stop_token& done) {
     pause_for(kFlushPatience, done);

@@ -25,6 +25,7 @@ class LaunchReporter {
   void flush();
 
  private:
+  void report_briefly();
   void report(const std::stop_token& stop);
 
   Link& link_;
