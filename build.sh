@@ -47,11 +47,10 @@ build() {
   compile build "$@"
 }
 
-# build_sanitized FOLDER SANITIZERS OPTION...
-build_sanitized() {
+# configure_sanitized FOLDER SANITIZERS
+configure_sanitized() {
   install_packages "${PACKAGES[@]}" clang libclang-rt-dev llvm
   CC=clang CXX=clang++ configure "$1" -DCMAKE_BUILD_TYPE=None -DGEMMD_SANITIZE="$2"
-  compile "$1" "${@:3}"
 }
 
 install_test_tools() {
@@ -90,17 +89,24 @@ case "$#:${1:-}" in
     install_test_tools
     ;;
   1:asan)
-    build_sanitized build/asan address,undefined
-    ctest --test-dir build/asan --output-on-failure --no-tests=error --label-exclude gpu
+    configure_sanitized build/asan address,undefined
+    mapfile -t tests < <(ninja -C build/asan -t targets all |
+      sed -nE 's/^(\w+_(test|fuzz)): CXX_EXECUTABLE.*/\1/p')
+    compile build/asan --target "${tests[@]}"
+    # The examples link libgemmd.so into programs that have no sanitizer.
+    ctest --test-dir build/asan --output-on-failure --no-tests=error --parallel "$(nproc)" \
+      --label-exclude gpu --exclude-regex '^Examples'
     ;;
   1:tsan)
-    build_sanitized build/tsan thread --target "${TSAN_TARGETS[@]}"
+    configure_sanitized build/tsan thread
+    compile build/tsan --target "${TSAN_TARGETS[@]}"
     for target in "${TSAN_TARGETS[@]}"; do
       "build/tsan/$target" --gtest_brief=1 --gtest_filter='-*Gpu*'
     done
     ;;
   [12]:fuzz)
-    build_sanitized build/fuzz address,undefined,fuzzer-no-link --target "${FUZZ_TARGETS[@]/%/_fuzz}"
+    configure_sanitized build/fuzz address,undefined,fuzzer-no-link
+    compile build/fuzz --target "${FUZZ_TARGETS[@]/%/_fuzz}"
     tests/fuzz/run build/fuzz "${2:-600}" "${FUZZ_TARGETS[@]}"
     ;;
   1:-h | 1:--help)
