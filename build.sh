@@ -47,10 +47,10 @@ build() {
   compile build "$@"
 }
 
-# configure_sanitized FOLDER SANITIZERS
+# configure_sanitized FOLDER SANITIZERS OPTION...
 configure_sanitized() {
   install_packages "${PACKAGES[@]}" clang libclang-rt-dev llvm
-  CC=clang CXX=clang++ configure "$1" -DCMAKE_BUILD_TYPE=None -DGEMMD_SANITIZE="$2"
+  CC=clang CXX=clang++ configure "$1" -DCMAKE_BUILD_TYPE=None -DGEMMD_SANITIZE="$2" "${@:3}"
 }
 
 install_test_tools() {
@@ -98,7 +98,7 @@ case "$#:${1:-}" in
       --label-exclude gpu --exclude-regex '^Examples'
     ;;
   1:tsan)
-    configure_sanitized build/tsan thread
+    configure_sanitized build/tsan thread -DGEMMD_CUDA=OFF
     compile build/tsan --target "${TSAN_TARGETS[@]}"
     for target in "${TSAN_TARGETS[@]}"; do
       "build/tsan/$target" --gtest_brief=1 --gtest_filter='-*Gpu*'

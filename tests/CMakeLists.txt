@@ -7,6 +7,10 @@ function(gemmd_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  if(GEMMD_SANITIZE)
+    # Optimising instrumented matchers takes far longer than running them.
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
   gtest_discover_tests(${name} TEST_FILTER "-*Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
                        PROPERTIES TIMEOUT 600)
   gtest_discover_tests(${name} TEST_FILTER "*Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
