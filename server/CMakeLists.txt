@@ -20,9 +20,11 @@ add_library(gemmd_server STATIC
   first_use.cc
   gemm_list.cc
   history.cc
+  job_runner.cc
   holdings.cc
   job_queue.cc
   log.cc
+  plan_call.cc
   premises.cc
   program.cc
   rpc_connections.cc

@@ -52,6 +52,25 @@ size_t count_entries(const v1::PackedList& packed) {
 // By role.
 using Identities = std::array<std::string_view, kRoles.size()>;
 
+bool any_spans_meet(const Pattern& pattern, ListEntry entry, const Identities& identities) {
+  const std::span<const Pattern::Given> given = pattern.operands();
+  const auto starts_before_end = [&](size_t one, size_t other) {
+    return entry.offset_bytes(one) < entry.offset_bytes(other) + given[other].span_bytes;
+  };
+  const auto identity = [&](size_t one) {
+    return identities[static_cast<size_t>(given[one].role)];
+  };
+  for (size_t one = 1; one < given.size(); ++one) {
+    for (size_t other = 0; other < one; ++other) {
+      if (starts_before_end(one, other) && starts_before_end(other, one) &&
+          identity(one) == identity(other)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 void check_entry_apart(const Pattern& pattern, ListEntry entry, const Identities& identities) {
   Gemm placed = pattern.gemm;
   for (size_t operand = 0; operand < pattern.given_count; ++operand) {
@@ -157,7 +176,9 @@ void CheckedList::admit(ListEntry entry) {
              offset_bytes, remainder, kMaxAlignmentBytes);
     }
   }
-  check_entry_apart(pattern, entry, identities);
+  if (any_spans_meet(pattern, entry, identities)) {  // They seldom do, and the rest is slow.
+    check_entry_apart(pattern, entry, identities);
+  }
   ++groups_[pattern.kernel].count;
 }
 

@@ -47,6 +47,4 @@ class Choice {
   std::set<std::string> refused_;
 };
 
-v1::GetPlanResponse get_plan(Device& device, const v1::GetPlanRequest& request, const Watch& watch);
-
 }  // namespace gemmd::server

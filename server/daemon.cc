@@ -10,6 +10,10 @@ namespace {
 
 constexpr double kStopGraceS = 10;
 
+bool is_named(const Device& device, std::string_view name) {
+  return name == device.info().uuid || name == to_string(device.info());
+}
+
 }  // namespace
 
 Daemon::Busy::Busy(Daemon& daemon) : daemon_(daemon) {
@@ -70,10 +74,10 @@ void Daemon::open_catalogs() {
 Device& Daemon::device(std::string_view name) {
   std::vector<std::string> names;
   for (const auto& device : devices_) {
-    if (name.empty() || name == device->info().uuid ||
-        name == names.emplace_back(to_string(device->info()))) {
+    if (name.empty() || is_named(*device, name)) {
       return *device;
     }
+    names.push_back(to_string(device->info()));
   }
   fail(ErrorCode::kNotFound, "the daemon has no device '{}'; it serves {}", name,
        fmt::join(names, ", "));
@@ -83,11 +87,8 @@ std::vector<Device*> Daemon::twins(const Device& device,
                                    const std::optional<std::vector<std::string>>& names) {
   std::vector<Device*> found;
   for (const auto& other : devices_) {
-    const DeviceInfo& info = other->info();
-    const auto is_its_name = [&](const std::string& name) {
-      return name == info.uuid || name == to_string(info);
-    };
-    if (other.get() != &device && key_of(info) == key_of(device.info()) &&
+    const auto is_its_name = [&](const std::string& name) { return is_named(*other, name); };
+    if (other.get() != &device && key_of(other->info()) == key_of(device.info()) &&
         (!names || std::ranges::any_of(*names, is_its_name))) {
       found.push_back(other.get());
     }

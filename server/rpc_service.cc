@@ -7,9 +7,9 @@
 #include "proto/address.h"
 #include "proto/convert.h"
 #include "server/cache_calls.h"
-#include "server/choice.h"
 #include "server/http/web_server.h"
 #include "server/log.h"
+#include "server/plan_call.h"
 #include "server/served_run.h"
 #include "server/stream_waits.h"
 #include "server/tune_list.h"
@@ -172,7 +172,8 @@ class Service final : public v1::Gemmd::Service {
   grpc::Status ImportCache(Context* context, grpc::ServerReader<v1::FilePart>* reader,
                            v1::ImportCounts* reply) override {
     const auto receive = [&](v1::FilePart& part) {
-      const bool received = waits_.await([&] { return reader->Read(&part); }, [&] { context->TryCancel(); });
+      const bool received =
+          waits_.await([&] { return reader->Read(&part); }, [&] { context->TryCancel(); });
       watch_of(context)({});
       return received;
     };
@@ -181,7 +182,8 @@ class Service final : public v1::Gemmd::Service {
 
   grpc::Status PruneCache(Context* context, const v1::PruneCacheRequest* request,
                           grpc::ServerWriter<v1::CacheRows>* writer) override {
-    return handle_for_owner("prune", [&] { prune_cache(cache_, *request, sender(context, writer)); });
+    return handle_for_owner("prune",
+                            [&] { prune_cache(cache_, *request, sender(context, writer)); });
   }
 
   grpc::Status CheckCache(Context* context, const v1::Empty* /*request*/,
@@ -280,7 +282,8 @@ class Service final : public v1::Gemmd::Service {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits) {
+std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller,
+                                            StreamWaits& waits) {
   return std::make_unique<Service>(daemon, web, caller, waits);
 }
 

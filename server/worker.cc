@@ -8,9 +8,9 @@
 
 #include "proto/convert.h"
 #include "proto/unix_socket.h"
+#include "server/job_runner.h"
 #include "server/program.h"
 #include "server/runner.h"
-#include "tuner/tuner.h"
 
 namespace gemmd::server {
 namespace {
@@ -47,7 +47,9 @@ void reply_on(int socket, const Work& work) {
 class Worker {
  public:
   Worker(Backend& backend, const Heartbeat& heartbeat)
-      : backend_(backend), heartbeat_(heartbeat), runner_(backend, heartbeat), tuner_(backend) {}
+      : heartbeat_(heartbeat),
+        runner_(backend, heartbeat),
+        jobs_(backend, heartbeat, [this] { serve_between_rounds(); }) {}
 
   [[noreturn]] void serve() {
     std::array<pollfd, 2> sockets = {{{kCallSocket, POLLIN, 0}, {kJobSocket, POLLIN, 0}}};
@@ -89,82 +91,21 @@ class Worker {
     if (!receive_message(kJobSocket, job)) {
       _exit(EXIT_SUCCESS);
     }
-    reply_on(kJobSocket, [&](worker::Reply& reply) { do_job(job, reply); });
+    reply_on(kJobSocket, [&](worker::Reply& reply) { jobs_.answer(job, reply); });
     write_text(heartbeat_.activity().suspect, "");
   }
 
-  void do_job(const worker::Job& job, worker::Reply& reply) {
-    const Problem problem = from_wire(job.problem());
-    const TuneHooks hooks = hooks_for(problem);
-    hooks.running(nullptr);
-    hooks.progress({});
-    if (job.has_tune()) {
-      to_wire(tune(problem, job.tune(), hooks), *reply.mutable_result());
-    } else if (job.has_retime()) {
-      to_wire(tuner_.retime(problem, configs_of(job.retime().configs()), hooks),
-              *reply.mutable_result());
-    } else {
-      to_wire(tuner_.verify(problem, parse_config(job.verify()), hooks), *reply.mutable_check());
+  void serve_between_rounds() {
+    const Clock::time_point end = Clock::now() + kServingSlice;
+    for (std::chrono::milliseconds wait{}; Clock::now() < end && is_readable(kCallSocket, wait);
+         wait = kNextCallWait) {
+      answer_call();
     }
   }
 
-  Result tune(const Problem& problem, const worker::Tune& request, const TuneHooks& hooks) {
-    if (request.only_if_idle() && backend_.is_contended()) {
-      fail(ErrorCode::kUnavailable, "other work is running on the device");
-    }
-    const TuneOptions options = from_wire(request.options());
-    TuneHints hints = {.neighbours = configs_of(request.neighbours())};
-    for (const v1::CandidateResult& barred : request.barred()) {
-      hints.barred.push_back(from_wire(barred));
-    }
-    std::vector<Problem> upcoming = {problem};
-    for (const v1::Problem& next : request.upcoming()) {
-      upcoming.push_back(from_wire(next));
-    }
-    if (upcoming.size() > 1) {
-      tuner_.precompile(upcoming, options);
-    }
-    return tuner_.tune(problem, options, hints, hooks);
-  }
-
-  TuneHooks hooks_for(const Problem& problem) {
-    Activity& activity = heartbeat_.activity();
-    const double allowance_s = heartbeat_.allowance_s(problem);
-    const auto running = [&activity, this, allowance_s](const Config* config) {
-      write_text(activity.suspect, config == nullptr ? "" : to_string(*config));
-      heartbeat_.allow(allowance_s + (config == nullptr ? kCompileAllowanceS : 0));
-    };
-    const auto progress = [&activity](const TuneProgress& now) {
-      activity.phase = static_cast<int>(now.phase);
-      activity.steps_total = now.total;
-      activity.steps_done = now.done;
-    };
-    const auto serve_calls = [this, running] {
-      running(nullptr);
-      const Clock::time_point end = Clock::now() + kServingSlice;
-      for (std::chrono::milliseconds wait{}; Clock::now() < end && is_readable(kCallSocket, wait);
-           wait = kNextCallWait) {
-        answer_call();
-      }
-      running(nullptr);
-    };
-    return {.running = running,
-            .progress = progress,
-            .cancelled = [&activity] { return activity.job_cancelled.load(); },
-            .between_rounds = serve_calls};
-  }
-
-  static std::vector<Config> configs_of(
-      const google::protobuf::RepeatedPtrField<std::string>& all) {
-    std::vector<Config> configs(all.size());
-    std::ranges::transform(all, configs.begin(), parse_config);
-    return configs;
-  }
-
-  Backend& backend_;
   const Heartbeat& heartbeat_;
   Runner runner_;
-  Tuner tuner_;
+  JobRunner jobs_;
 };
 
 // A worker that outlived its daemon would write to the memory of clients that have been told that

@@ -164,6 +164,8 @@ TEST_F(Wire, EveryGemmOfAPackedListIsCheckedBeforeAnyRuns) {
                       {0, in, 0, in, 0, out, 16}));
   EXPECT_TRUE(refused("offset 18446744073709551600", {0, in, UINT64_MAX - 15, in, 0, out, 0}));
   EXPECT_TRUE(refused("its pattern has it at 0 modulo 16", {0, larger, 4, in, 0, out, 0}));
+  EXPECT_TRUE(refused("out overlaps operand A", {0, larger, 0, in, 0, larger, 4080}));
+  EXPECT_TRUE(refused("out overlaps operand B", {0, in, 0, register_file(out_file), 0, out, 0}));
   EXPECT_TRUE(refused("needs 7 entries, but only 6", {0, in, 0, in, 0, out}));
   EXPECT_TRUE(refused("names pattern 1, but there are 1", {1, in, 0, in, 0, out, 0}));
   EXPECT_TRUE(refused("names pattern 2", {2, in, 0, in, 0, out, 0}, 3));
