@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "tests/fuzz/target.h"
-#include "tests/readers/scratch_folder.h"
+#include "tests/scratch_folder.h"
 #include "tuner/cache.h"
 
 namespace gemmd {

@@ -5,7 +5,7 @@
 #include "client/readers/inputs.h"
 #include "kernels/problem_fields.h"
 #include "tests/fuzz/target.h"
-#include "tests/readers/scratch_folder.h"
+#include "tests/scratch_folder.h"
 
 namespace gemmd {
 namespace {

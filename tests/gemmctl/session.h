@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/readers/json_value.h"
-#include "tests/readers/scratch_folder.h"
+#include "tests/scratch_folder.h"
 
 namespace gemmd {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "tests/readers/reading.h"
-#include "tests/readers/scratch_folder.h"
+#include "tests/scratch_folder.h"
 
 namespace gemmd {
 namespace {

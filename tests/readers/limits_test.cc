@@ -5,7 +5,7 @@
 #include "client/readers/input_limits.h"
 #include "gemmd/error.h"
 #include "tests/readers/reading.h"
-#include "tests/readers/scratch_folder.h"
+#include "tests/scratch_folder.h"
 
 namespace gemmd {
 namespace {

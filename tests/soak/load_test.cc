@@ -24,7 +24,7 @@ constexpr int kClients = 64;
 constexpr uint64_t kLeastFaults = 6;
 constexpr auto kCalmBetweenFaults = 1500ms;
 constexpr auto kHungAfter = 90s;
-// However long the run. In ten minutes, a leak of 100 bytes a call would exceed it.
+// However long the run. In ten minutes, a leak of 200 bytes a call would exceed it.
 constexpr int64_t kMostGrowthKib = 6 << 10;
 
 class Soak : public UnstartedDaemonTest {

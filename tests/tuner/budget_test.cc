@@ -29,8 +29,8 @@ TEST(Budget, EndsWithinTheBudgetPlusOneCandidate) {
   EXPECT_TRUE(result.tuning.partial);
   EXPECT_EQ(result_for(result.tuning.candidates, ours(99)).verdict, Verdict::kSkipped);
 
-  const TemporaryFolder folder;
-  Cache cache(folder.path() / "cache.db");
+  const ScratchFolder folder;
+  Cache cache(folder / "cache.db");
   cache.store(backend.catalog(), result, {.budget_s = 0.05});
   EXPECT_EQ(cache.count({.state = RowState::kPartial}), 1);
 }

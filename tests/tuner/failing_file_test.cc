@@ -141,7 +141,7 @@ TEST_F(FailingFile, Garbage) {
   expect_untouched_despite("not a database");
   restart();
   expect_service_despite("move it away");
-  fs::rename(file, folder.path() / "kept.db");
+  fs::rename(file, folder / "kept.db");
   expect_recovery();
 }
 
@@ -179,7 +179,7 @@ TEST_F(FailingFile, WithADamagedRowLosesOnlyThatRow) {
 }
 
 TEST_F(FailingFile, ThatIsAFolder) {
-  file = folder.path() / "folder.db";
+  file = folder / "folder.db";
   fs::create_directory(file);
   restart();
   expect_service_despite("unable to open");
@@ -194,7 +194,7 @@ TEST_F(FailingFile, DeletedWhileInUseIsMadeAgain) {
 }
 
 TEST_F(FailingFile, MayHaveAnyName) {
-  file = folder.path() / "new folder" / "a?mode=memory#%41.db";
+  file = folder / "new folder/a?mode=memory#%41.db";
   restart();
   store(small, ours(1));
   restart();

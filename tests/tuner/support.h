@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gemmd/error.h"
+#include "tests/scratch_folder.h"
 #include "tests/tuner/scripted_backend.h"
 #include "tuner/cache.h"
 
@@ -33,17 +34,6 @@ std::string failure_of(ErrorCode code, const std::function<void()>& work);
 
 std::string read_file(const std::filesystem::path& path);
 
-// A new folder that goes with this object.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  ~TemporaryFolder();
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
 class CacheTest : public ::testing::Test {
  protected:
   CacheTest() { restart(); }
@@ -63,8 +53,8 @@ class CacheTest : public ::testing::Test {
   // Returns the export, and starts again with an empty cache.
   std::string move_out();
 
-  TemporaryFolder folder;
-  std::filesystem::path file = folder.path() / "cache.db";
+  ScratchFolder folder;
+  std::filesystem::path file = folder / "cache.db";
   ScriptedCatalog catalog;
   std::unique_ptr<Cache> cache;
   const Problem small = problem_of(16, 256, 256);
