@@ -147,7 +147,8 @@ bool Device::note_redo(const Problem& problem) {
 }
 
 // The tries are few, or a device that is never idle would keep the daemon from exiting.
-void Device::redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left, Clock::duration delay) {
+void Device::redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left,
+                            Clock::duration delay) {
   const auto work = [this, problem, options, tries_left](const Report& report) {
     Result result = cache_.look_up(catalog_, problem).result;
     if (result.match != Match::kExact || !result.tuning.contended) {

@@ -58,7 +58,8 @@ class Device {
   Task tuning_task(const Problem& problem, const TuneOrder& order);
   Result search(const Problem& problem, const TuneOrder& order, bool only_if_idle,
                 const Report& report);
-  void redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left, Clock::duration delay);
+  void redo_when_idle(const Problem& problem, const TuneOptions& options, int tries_left,
+                      Clock::duration delay);
   // Returns whether it is the first for this problem.
   bool note_redo(const Problem& problem);
 

@@ -85,7 +85,8 @@ void RpcConnections::cut_all() {
 }
 
 void RpcConnections::forget_closed() {
-  std::erase_if(sockets_, [](const auto& one) { return socket_inode(one.first) != one.second.inode; });
+  std::erase_if(sockets_,
+                [](const auto& one) { return socket_inode(one.first) != one.second.inode; });
 }
 
 std::string refusal_frames(const Error& error) {

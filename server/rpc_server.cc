@@ -21,7 +21,8 @@ namespace gemmd::server {
 // It is given no port, so it has only the connections that it adopts.
 class RpcServer::Entrance {
  public:
-  Entrance(Daemon& daemon, http::WebServer& web, Caller caller) : service_(make_service(daemon, web, caller, waits_)) {
+  Entrance(Daemon& daemon, http::WebServer& web, Caller caller)
+      : service_(make_service(daemon, web, caller, waits_)) {
     constexpr int kStreamWindowBytes = 4 << 20;
     grpc::ServerBuilder builder;
     builder.RegisterService(service_.get());

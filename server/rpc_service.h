@@ -18,6 +18,7 @@ class WebServer;
 }
 
 // The calls of gemmd.proto, as one kind of caller may make them.
-std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits);
+std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller,
+                                            StreamWaits& waits);
 
 }  // namespace gemmd::server

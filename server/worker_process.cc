@@ -74,7 +74,7 @@ WorkerProcess::WorkerProcess(const std::string& device, const Settings& settings
                 .descriptors = {{jobs.get(), kJobSocket},
                                 {calls.get(), kCallSocket},
                                 {activity_file_.get(), kActivityFile},
-{lifeline.get(), kLifeline}}});
+                                {lifeline.get(), kLifeline}}});
   log(Level::kInfo, "started worker {} for {}", pid_, device);
 }
 
@@ -157,9 +157,11 @@ void WorkerProcess::bury(std::optional<Verdict> fault) {
   shutdown(job_socket_.get(), SHUT_RDWR);
   shutdown(call_socket_.get(), SHUT_RDWR);
   if (!ending) {  // It may still be writing, so its work must not be done again.
-    const Error stuck(ErrorCode::kDeviceFault,
-                      fmt::format("the worker for {} (process {}) was killed but has not ended; the "
-                                  "device may need a reset", device_, pid_));
+    const Error stuck(
+        ErrorCode::kDeviceFault,
+        fmt::format("the worker for {} (process {}) was killed but has not ended; the "
+                    "device may need a reset",
+                    device_, pid_));
     end_ = std::make_exception_ptr(stuck);
     ++fault_count_;
     log(Level::kError, "{}", stuck.what());

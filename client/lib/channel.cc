@@ -87,7 +87,9 @@ void Channel::perform(const Call& call, Persistence persistence) {
         continue;
       }
       fail(ErrorCode::kUnavailable, "the daemon at {} went away during the call: {}{}",
-           address_.text(), loss.what(), persistence == Persistence::kResend ? "" : "; all or part of it may have been carried out");
+           address_.text(), loss.what(),
+           persistence == Persistence::kResend ? ""
+                                               : "; all or part of it may have been carried out");
     }
     const auto lock = lock_state();
     if (idle_.size() < kMaxIdleConnections) {

@@ -254,7 +254,9 @@ void Connection::await_socket(bool sending) {
   if (exchange_->silent_ms == kPingAfterMs) {
     nghttp2_submit_ping(session_.get(), NGHTTP2_FLAG_NONE, nullptr);
   } else if (exchange_->silent_ms >= kGiveUpAfterMs) {
-    fail(ErrorCode::kUnavailable, "the daemon has not answered for {} s and may be suspended; all or part of the call may have been carried out",
+    fail(ErrorCode::kUnavailable,
+         "the daemon has not answered for {} s and may be suspended; all or part of the call may "
+         "have been carried out",
          kGiveUpAfterMs / 1000);
   }
 }

@@ -96,8 +96,9 @@ TEST_F(ClientFaults, OneThatDiesInATuningStopsItAndLeaksNothing) {
   start();
   daemon.set_fault("slow");
   EXPECT_TRUE(leaks_nothing([&] {
-    kill_client_when([&](Client& own) { own.run(Ones(own, problem).gemm); },
-                     [&] { return device_status().queued == 1 && device_status().worker_pid != 0; });
+    kill_client_when(
+        [&](Client& own) { own.run(Ones(own, problem).gemm); },
+        [&] { return device_status().queued == 1 && device_status().worker_pid != 0; });
     EXPECT_TRUE(eventually([&] { return device_status().queued + client.status().clients == 0; }));
   }));
   EXPECT_EQ(device_status().tunings, 0);
@@ -140,7 +141,8 @@ TEST_F(ClientFaults, AListWhoseClientDiedWhileItWaitedNeverBegins) {
   ASSERT_GT(child, 0);
   ASSERT_TRUE(eventually([&] { return process_is_stopped(child); }));
   daemon.set_fault("hang_once");
-  auto blocker = std::async(std::launch::async, [&] { client.run(blocking.gemm, {OnMiss::kNever}); });
+  auto blocker =
+      std::async(std::launch::async, [&] { client.run(blocking.gemm, {OnMiss::kNever}); });
   EXPECT_TRUE(eventually([&] { return blocking.out.values() == Values{32}; }));
   kill(child, SIGCONT);
   usleep(300'000);  // For its list to arrive. If it has not, it must not run either.
@@ -183,9 +185,10 @@ TEST_F(ClientFaults, OneThatStopsSendingAnImportIsCutOff) {
     return parts == 1;
   };
   client::Channel channel(daemon.options());
-  EXPECT_THROW(channel.perform({client::Channel::path_of("ImportCache"), write, [](std::string_view) {}},
-                               client::Persistence::kOnce),
-               Error);
+  EXPECT_THROW(
+      channel.perform({client::Channel::path_of("ImportCache"), write, [](std::string_view) {}},
+                      client::Persistence::kOnce),
+      Error);
   EXPECT_THAT(read_file(daemon.folder() / "log"), HasSubstr("cancelled a stream"));
 }
 
