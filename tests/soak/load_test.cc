@@ -1,5 +1,6 @@
 // Many clients keep a daemon busy while its workers die. GEMMD_SOAK_SECONDS sets the length.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/resource.h>
 
@@ -197,9 +198,10 @@ class Soak : public UnstartedDaemonTest {
     // A client opens a second connection if it reports its launches during a call.
     EXPECT_LE(late.descriptors, early.descriptors + kClients);
     EXPECT_LE(late.cache_descriptors, early.cache_descriptors + 4);
-#ifndef __SANITIZE_ADDRESS__  // It holds on to what is freed.
-    EXPECT_LE(late.resident_kib, early.resident_kib + kMostGrowthKib);
-#endif
+    // AddressSanitizer holds on to what is freed.
+    if (dlsym(RTLD_DEFAULT, "__asan_init") == nullptr) {
+      EXPECT_LE(late.resident_kib, early.resident_kib + kMostGrowthKib);
+    }
   }
 
   void expect_at_rest(const Footprint& before) {
