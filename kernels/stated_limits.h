@@ -38,7 +38,7 @@ inline constexpr uint64_t kMaxBufferBytes = uint64_t{32} << 40;  // A quarter of
 inline constexpr size_t kMaxHttpConnections = 128;
 inline constexpr size_t kMaxHttpRequestBytes = 32 << 10;
 inline constexpr int kMaxHttpRequestS = 5;
-inline constexpr int kMaxHttpReplyS = 300;
+inline constexpr int kMaxHttpStallS = 5;  // While a reply is not read.
 
 // --- What is stored.
 

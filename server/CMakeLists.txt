@@ -33,6 +33,7 @@ add_library(gemmd_server STATIC
   runner.cc
   serve.cc
   served_run.cc
+  served_workspace.cc
   stream_waits.cc
   supervisor.cc
   traffic.cc

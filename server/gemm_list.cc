@@ -22,6 +22,7 @@ BufferFacts GemmList::hold(uint64_t id, Role role) {
 }
 
 void GemmList::write_to(worker::Run& run) const {
+  run.set_client(holdings_.id());
   run.set_patterns(patterns().data(), patterns().size() * sizeof(Pattern));
   run.mutable_entries()->Assign(checked_.entries().begin(), checked_.entries().end());
 }

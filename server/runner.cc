@@ -8,7 +8,6 @@ namespace gemmd::server {
 namespace {
 
 constexpr size_t kMaxLoadedKernels = 1024;
-constexpr uint64_t kMaxKeptWorkspaceBytes = 256 << 20;
 
 void refuse_kernel(worker::Reply& reply, size_t kernel, const std::string& reason) {
   reply.mutable_refusal()->set_kernel(kernel);
@@ -110,17 +109,12 @@ void Runner::run(const worker::Run& request, worker::Reply& reply) {
     workspace_bytes =
         std::max(workspace_bytes, kernels[pattern.kernel]->workspace_bytes(pattern.gemm.problem));
   }
-  if (!workspace_ || workspace_->size_bytes() < workspace_bytes) {
-    workspace_.reset();
-    workspace_ = backend_.allocate(std::max(workspace_bytes, kWorkspaceAlignmentBytes));
-  }
+  const Workspace workspace = workspace_.lend(request.client(), workspace_bytes);
 
   heartbeat_.allow(allowance_s);
   heartbeat_.activity().run_begun = request.serial();
-  launch(entries, patterns, kernels);
-  if (workspace_->size_bytes() > kMaxKeptWorkspaceBytes) {
-    workspace_.reset();
-  }
+  launch(entries, patterns, kernels, workspace);
+  workspace_.shrink();
 }
 
 const Gemm& Runner::place(Pattern& pattern, ListEntry entry) const {
@@ -132,8 +126,7 @@ const Gemm& Runner::place(Pattern& pattern, ListEntry entry) const {
 }
 
 void Runner::launch(std::span<const ListEntry> entries, std::span<Pattern> patterns,
-                    std::span<const Executable* const> kernels) {
-  const Workspace workspace = {workspace_->data(), workspace_->size_bytes()};
+                    std::span<const Executable* const> kernels, Workspace workspace) {
   try {
     for (const ListEntry entry : entries) {
       Pattern& pattern = patterns[entry.pattern()];

@@ -9,6 +9,7 @@
 #include "proto/mapping.h"
 #include "server/heartbeat.h"
 #include "server/pattern.h"
+#include "server/served_workspace.h"
 
 namespace gemmd::server {
 
@@ -36,13 +37,13 @@ class Runner {
   // Gives the pattern the entry's addresses.
   const Gemm& place(Pattern& pattern, ListEntry entry) const;
   void launch(std::span<const ListEntry> entries, std::span<Pattern> patterns,
-              std::span<const Executable* const> kernels);
+              std::span<const Executable* const> kernels, Workspace workspace);
 
   Backend& backend_;
   const Heartbeat& heartbeat_;
   std::unordered_map<uint64_t, OpenedBuffer> buffers_;
   std::map<std::pair<Problem, std::string>, LoadedKernel> kernels_;
-  std::unique_ptr<Memory> workspace_;
+  ServedWorkspace workspace_{backend_};
 };
 
 }  // namespace gemmd::server

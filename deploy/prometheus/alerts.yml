@@ -15,7 +15,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "gemmd at {{ $labels.instance }} cannot use its cache file."
-          description: A restart would lose the new tunings. 'gemmctl status' gives the cause.
+          description: New tunings are not saved. 'gemmctl status' gives the cause.
 
       # A tuning may crash a worker twice on its way to barring a config.
       - alert: GemmdWorkerFaults

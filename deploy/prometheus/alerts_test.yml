@@ -40,7 +40,7 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: gemmd at a cannot use its cache file.
-              description: A restart would lose the new tunings. 'gemmctl status' gives the cause.
+              description: New tunings are not saved. 'gemmctl status' gives the cause.
 
   - name: Rows that stay unsaved are enough
     interval: 1m
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: gemmd at a cannot use its cache file.
-              description: A restart would lose the new tunings. 'gemmctl status' gives the cause.
+              description: New tunings are not saved. 'gemmctl status' gives the cause.
 
   - name: Workers keep dying, which barring one config does not look like
     interval: 1m

@@ -51,13 +51,13 @@ std::optional<std::string> receive_head(int socket) {
   return std::nullopt;
 }
 
-// Gives the library a request that has already come, and takes its reply for a limited time.
-class BoundedStream final : public httplib::Stream {
+// Gives the library a request that has already come, and sends its reply.
+class ReceivedRequest final : public httplib::Stream {
  public:
-  BoundedStream(int socket, std::string_view request) : socket_(socket), unread_(request) {}
+  ReceivedRequest(int socket, std::string_view request) : socket_(socket), unread_(request) {}
 
   bool is_readable() const override { return !unread_.empty(); }
-  bool is_writable() const override { return seconds_since(start_) < kMaxHttpReplyS; }
+  bool is_writable() const override { return true; }
 
   ssize_t read(char* to, size_t size) override {
     const size_t count = unread_.copy(to, size);
@@ -67,7 +67,7 @@ class BoundedStream final : public httplib::Stream {
 
   // The library asks again for what is left.
   ssize_t write(const char* from, size_t size) override {
-    return is_writable() ? send(socket_, from, size, MSG_NOSIGNAL) : -1;
+    return send(socket_, from, size, MSG_NOSIGNAL);
   }
 
   void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
@@ -77,7 +77,6 @@ class BoundedStream final : public httplib::Stream {
  private:
   const int socket_;
   std::string_view unread_;
-  const Clock::time_point start_ = Clock::now();
 };
 
 // The library compresses a plain body at Brotli's slowest setting, but leaves a provider's alone.
@@ -176,10 +175,10 @@ void HttpListener::Server::accept_connections(const std::stop_token& stop) {
 }
 
 void HttpListener::Server::answer(int socket) {
-  constexpr timeval kLongestStall = {.tv_sec = kMaxHttpRequestS, .tv_usec = 0};
+  constexpr timeval kLongestStall = {.tv_sec = kMaxHttpStallS, .tv_usec = 0};
   setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kLongestStall, sizeof kLongestStall);
   if (const std::optional<std::string> head = receive_head(socket)) {
-    BoundedStream stream(socket, *head);
+    ReceivedRequest stream(socket, *head);
     bool is_closed = false;
     process_request(stream, true, is_closed, nullptr);
   }

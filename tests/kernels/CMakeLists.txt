@@ -1,5 +1,6 @@
 gemmd_test(kernels_test
   SOURCES
+    code_folder_test.cc
     error_limit_test.cc
     formats_test.cc
     gemm_test.cc
@@ -9,7 +10,7 @@ gemmd_test(kernels_test
     property_test.cc
     reference_test.cc
     text_test.cc
-  LIBRARIES gemmd_cpu gemmd_json)
+  LIBRARIES gemmd_cpu gemmd_gpu gemmd_json)
 
 add_subdirectory(cpu)
 add_subdirectory(cuda)

@@ -19,8 +19,9 @@ gemmd_test(server_test
 add_dependencies(server_test gemmd gemmd_faulty)
 
 gemmd_test(access_test
-  SOURCES other_user.cc users_test.cc
-  LIBRARIES gemmd_daemon_fixture)
+  SOURCES exposure_test.cc full_cache_test.cc http_listener_test.cc limits_test.cc other_user.cc
+          raw_socket.cc users_test.cc
+  LIBRARIES gemmd_daemon_fixture gemmd_server)
 add_dependencies(access_test gemmd gemmd_faulty)
 
 gemmd_test(fault_test

@@ -1,12 +1,15 @@
 // gemmd with a backend that misbehaves on request. The file `fault` beside the cache has a line
 // with one of these, and then a line with the config that it strikes, or an empty one for all:
 //   crash, crash_once, hang, double (the result), slow (50 ms a matrix), refuse (to build),
-//   stray_once (the kernel writes to an unmapped address), hang_once
+//   stray_once (the kernel writes to an unmapped address), hang_once,
+//   peek (an f32 square's output is what the workspace held, and A is left there)
 // These strike the device: full (no memory is free), crowded (some seems to be), contended.
+// GEMMD_FAULTY_CACHE_BYTES is the limit on the cache's size.
 // A real GPU is itself. Any other device name is the CPU over again. One that starts with "other"
 // is of another model, and the worker of one that starts with "broken" does not start.
 
 #include <csignal>
+#include <cstring>
 #include <fstream>
 #include <thread>
 
@@ -36,11 +39,17 @@ class FaultyExecutable final : public Executable {
     return real_->refusal(gemm);
   }
   size_t workspace_bytes(const Problem& problem) const override {
-    return real_->workspace_bytes(problem);
+    return fault_of(config_) == "peek" ? problem.m * problem.n * sizeof(float)
+                                       : real_->workspace_bytes(problem);
   }
 
   void launch(const Gemm& gemm, Workspace workspace, Stream stream) const override {
     const std::string fault = fault_of(config_);
+    if (fault == "peek") {
+      std::memcpy(gemm.out.data, workspace.data, workspace_bytes(gemm.problem));
+      std::memcpy(workspace.data, gemm.a.data, workspace_bytes(gemm.problem));
+      return;
+    }
     Gemm call = gemm;
     call.alpha *= fault == "double" ? 2 : 1;
     if (fault == "stray_once" && std::filesystem::remove(fault_file)) {
@@ -168,5 +177,9 @@ std::unique_ptr<Backend> open_faulty(std::string_view device,
 }  // namespace gemmd
 
 int main(int argc, char** argv) {
-  return gemmd::server::run_program(argc, argv, gemmd::open_faulty, gemmd::open_renamed);
+  gemmd::CacheLimits limits;
+  if (const char* size_bytes = std::getenv("GEMMD_FAULTY_CACHE_BYTES")) {
+    limits.size_bytes = std::stoull(size_bytes);
+  }
+  return gemmd::server::run_program(argc, argv, gemmd::open_faulty, gemmd::open_renamed, limits);
 }

@@ -1,6 +1,7 @@
 gemmd_test(tuner_test
   SOURCES
     budget_test.cc
+    cache_limits_test.cc
     export_test.cc
     failing_file_test.cc
     format_test.cc

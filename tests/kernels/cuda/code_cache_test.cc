@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "kernels/cuda/families.h"
+#include "tests/kernels/cuda/absent_gpu.h"
 
 namespace gemmd::gpu {
 namespace {
@@ -64,6 +65,28 @@ TEST_F(CodeCacheTest, AFolderThatCannotBeMadeCostsOnlyTime) {
   std::ofstream(folder_) << "a file in the way";
   expect_right_code(folder_ / "code");
   EXPECT_EQ(compilations, 1);
+}
+
+TEST_F(CodeCacheTest, AConfigWithAStrangeNameOrValueNeverReachesTheCompiler) {
+  const auto catalog = cuda::catalog_for(cuda::absent_gpu("sm_90"));
+  const Problem problem = checked(Problem{.m = 256, .n = 256, .k = 256});
+  CodeCache cache(kEcho, "sm_90", "");
+  for (const Config& sound : catalog->defaults(problem)) {
+    std::vector<Config> strange(3, sound);
+    strange[0].family += "\n#error";
+    strange[1].settings["x = 0;\n#error"] = 1;
+    strange[2].settings["unknown"] = 1;
+    for (const auto& [name, value] : sound.settings) {
+      strange.emplace_back(sound).settings[name] = value + (int64_t{1} << 32);
+      Config& renamed = strange.emplace_back(sound);
+      renamed.settings.erase(name);
+      renamed.settings[name + ";"] = value;
+    }
+    for (const Config& config : strange) {
+      EXPECT_THROW(catalog->build(problem, config, cache), Error) << to_string(config);
+    }
+  }
+  EXPECT_EQ(compilations, 0);
 }
 
 }  // namespace

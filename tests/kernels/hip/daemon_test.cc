@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <set>
+#include <sstream>
 
 #include "kernels/devices.h"
 #include "kernels/formats.h"
@@ -154,6 +155,27 @@ TEST_F(HipDaemon, AWrongKernelNeverAnswers) {
     EXPECT_THAT([&] { client_.plan(gemm.problem, {on_miss}); }, is_unverified);
     EXPECT_EQ(load_element(DType::kF32, gemm.out.data, 0), -1);
   }
+}
+
+TEST_F(HipDaemon, APinnedOrImportedConfigThatTheFamilyDoesNotKnowIsNeverCompiled) {
+  start(false);
+  const Problem problem = checked(Problem{.m = kM, .n = kN, .k = kK, .out_dtype = DType::kF32});
+  const Config sound = parse_config(serve_untuned().config);
+  client_.pin(problem, sound);
+  std::stringstream exported;
+  client_.export_cache(exported);
+  client_.prune_cache({.state = RowState::kPinned}, false);
+
+  stand_in_.set_faults("hiprtcCompileProgram 6");  // All that is sound has been compiled.
+  Config strange = sound;
+  strange.settings["intruder"] = 1;
+  EXPECT_THAT([&] { client_.pin(problem, strange); },
+              fails_with(ErrorCode::kInvalidArgument, "mfma has no setting intruder"));
+  std::string text = exported.str();
+  exported.str(text.insert(text.find(R"("tile_m")"), R"("intruder":1,)"));
+  EXPECT_EQ(client_.import_cache({{{"strange.jsonl", &exported}}}).added, 1);
+  EXPECT_THAT(client_.query(problem).note, HasSubstr("mfma has no setting intruder"));
+  EXPECT_EQ(serve_untuned().config, to_string(sound));
 }
 
 TEST_F(HipDaemon, AnEmptyProblemIsServed) {
