@@ -6,11 +6,10 @@
 #include <charconv>
 
 #include "kernels/fail.h"
+#include "kernels/stated_limits.h"
 
 namespace gemmd {
 namespace {
-
-constexpr size_t kMaxConfigBytes = 1000;
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) {

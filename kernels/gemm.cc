@@ -5,6 +5,7 @@
 
 #include "kernels/fail.h"
 #include "kernels/rounding.h"
+#include "kernels/stated_limits.h"
 
 namespace gemmd {
 namespace {
@@ -12,8 +13,6 @@ namespace {
 constexpr std::array<Operand Gemm::*, kRoles.size()> kOperandMembers = {
     &Gemm::a,       &Gemm::b,       &Gemm::out,       &Gemm::bias, &Gemm::bias_grad,
     &Gemm::scale_a, &Gemm::scale_b, &Gemm::scale_out, &Gemm::amax, &Gemm::pre_activation};
-
-constexpr double kMaxSpanBytes = 0x1p60;
 
 bool is_input_scale(Role role) { return role == Role::kScaleA || role == Role::kScaleB; }
 

@@ -6,12 +6,10 @@
 #include "gemmd/gemm.h"
 #include "kernels/fail.h"
 #include "kernels/formats.h"
+#include "kernels/stated_limits.h"
 
 namespace gemmd {
 namespace {
-
-// Keeps every count of elements or bytes well inside 64 bits.
-constexpr double kMaxElements = 0x1p56;
 
 // An integer from C or from the wire may be no enumerator at all, which name_of() refuses.
 template <class... Enums>

@@ -13,6 +13,20 @@ inline constexpr int kMaxRequestBytes = 64 << 20;
 inline constexpr size_t kMaxListLength = 65536;  // GEMMs to run, and any other list but the next.
 inline constexpr size_t kMaxTuneProblems = 1 << 20;
 
+// --- Problems and configs. The largest M, N, K and batch is kMaxDimension, in gemmd/problem.h.
+
+inline constexpr double kMaxElements = 0x1p56;  // Keeps every count of bytes well inside 64 bits.
+inline constexpr double kMaxSpanBytes = 0x1p60;
+inline constexpr size_t kMaxConfigBytes = 1000;
+
+// --- Imports.
+
+inline constexpr uint64_t kMaxImportBytes = uint64_t{32} << 30;  // They wait in a temporary file.
+inline constexpr size_t kMaxExportLineBytes = 2 << 20;
+inline constexpr size_t kMaxExportDepth = 8;
+inline constexpr int kMaxExportKeys = 256;  // Of one object.
+inline constexpr size_t kMaxExportTextBytes = 2000;
+
 // --- Callers. The first two hold for the owner and for guests apart, so that the owner always gets
 // in.
 

@@ -7,14 +7,11 @@
 #include <string>
 #include <string_view>
 
+#include "kernels/stated_limits.h"
+
 namespace gemmd {
 
 struct Entry;
-
-// No line of an export is longer, so a reader need not hold more.
-inline constexpr size_t kMaxExportLineBytes = 2 << 20;
-// Of the rows of one import, which wait in a temporary file.
-inline constexpr uint64_t kMaxImportBytes = uint64_t{32} << 30;
 
 // Exported files on their way into a cache: validated line by line and held in a temporary file
 // until Cache::merge() takes them. Dropping it changes nothing. One thread uses it.

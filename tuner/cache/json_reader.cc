@@ -5,22 +5,20 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/fail.h"
+#include "kernels/stated_limits.h"
 
 namespace gemmd {
 namespace {
 
-constexpr size_t kMostDepth = 8;
-constexpr int kMostKeys = 256;
-constexpr size_t kMostReasonBytes = 500;
 // Each byte of a reason that is not UTF-8 grows to three.
-constexpr size_t kMostTextBytes = 4 * kMostReasonBytes;
+constexpr size_t kMostReasonBytes = kMaxExportTextBytes / 4;
 constexpr double kLeastAmount = 1e-9;
 constexpr double kMostAmount = 1e15;
 
 bool is_control_byte(unsigned char byte) { return byte < 0x20 || byte == 0x7F; }
 
 void check_shallow(std::string_view text) {
-  std::array<int, kMostDepth + 1> keys = {};
+  std::array<int, kMaxExportDepth + 1> keys = {};
   size_t depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -31,14 +29,14 @@ void check_shallow(std::string_view text) {
     } else if (c == '"') {
       in_string = true;
     } else if (c == '{' || c == '[') {
-      if (++depth > kMostDepth) {
-        reject("it nests more than {} deep", kMostDepth);
+      if (++depth > kMaxExportDepth) {
+        reject("it nests more than {} deep", kMaxExportDepth);
       }
       keys[depth] = 0;
     } else if ((c == '}' || c == ']') && depth > 0) {
       --depth;
-    } else if (c == ':' && ++keys[depth] > kMostKeys) {
-      reject("an object in it has more than {} keys", kMostKeys);
+    } else if (c == ':' && ++keys[depth] > kMaxExportKeys) {
+      reject("an object in it has more than {} keys", kMaxExportKeys);
     }
   }
 }
@@ -111,10 +109,10 @@ JsonReader JsonReader::object(const std::string& name) const {
 
 std::string JsonReader::text(const std::string& name) const {
   const auto* text = member(name).get_ptr<const std::string*>();
-  if (text == nullptr || text->size() > kMostTextBytes ||
+  if (text == nullptr || text->size() > kMaxExportTextBytes ||
       std::ranges::any_of(*text, is_control_byte)) {
     reject("{} must be a string of up to {} bytes with no control characters", path_to(name),
-           kMostTextBytes);
+           kMaxExportTextBytes);
   }
   return *text;
 }
