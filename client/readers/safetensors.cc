@@ -45,29 +45,6 @@ StoredTensor stored_tensor(const std::string& name, const JsonValue& entry) {
   return tensor;
 }
 
-StoredTensors tensors_in_header(const fs::path& file) {
-  std::error_code error;
-  const uint64_t file_bytes = fs::file_size(file, error);  // Opening a pipe would wait for ever.
-  std::ifstream stream(error ? fs::path() : file, std::ios::binary);
-  const auto length = header_bytes(stream);
-  if (!length) {
-    reject("it is missing or is not a safetensors file; if Git LFS holds it, run git lfs pull");
-  }
-  if (*length > file_bytes - sizeof *length) {
-    reject("it ends within its header of {} bytes; download it again", *length);
-  }
-  std::string text(*length, '\0');
-  stream.read(text.data(), static_cast<std::streamsize>(*length));
-  const JsonValue header = JsonValue::parse(text);
-  StoredTensors tensors;
-  for (const std::string& name : header.keys()) {
-    if (name != "__metadata__") {
-      tensors[name] = stored_tensor(name, header[name]);
-    }
-  }
-  return tensors;
-}
-
 std::set<fs::path> shards_in(const fs::path& folder) {
   std::set<fs::path> shards;
   if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index)) {
@@ -91,21 +68,40 @@ bool is_safetensors(const fs::path& file) {
     return false;
   }
   std::ifstream stream(file, std::ios::binary);
-  return header_bytes(stream).has_value();
+  return header_bytes(stream) || file.extension() == ".safetensors";
 }
 
 StoredTensors read_safetensors(const fs::path& file) {
-  try {
-    return tensors_in_header(file);
-  } catch (const Error& error) {
-    reject("{}: {}", file.filename().string(), error.what());
+  std::error_code error;
+  const uint64_t file_bytes = fs::file_size(file, error);  // Opening a pipe would wait for ever.
+  std::ifstream stream(error ? fs::path() : file, std::ios::binary);
+  const auto length = header_bytes(stream);
+  if (!length) {
+    reject("it is missing or is not a safetensors file; if Git LFS holds it, run git lfs pull");
   }
+  if (*length > file_bytes - sizeof *length) {
+    reject("it ends within its header of {} bytes; download it again", *length);
+  }
+  std::string text(*length, '\0');
+  stream.read(text.data(), static_cast<std::streamsize>(*length));
+  const JsonValue header = JsonValue::parse(text);
+  StoredTensors tensors;
+  for (const std::string& name : header.keys()) {
+    if (name != "__metadata__") {
+      tensors[name] = stored_tensor(name, header[name]);
+    }
+  }
+  return tensors;
 }
 
 StoredTensors read_safetensors_folder(const fs::path& folder) {
   StoredTensors tensors;
   for (const fs::path& shard : shards_in(folder)) {
-    tensors.merge(read_safetensors(shard));
+    try {
+      tensors.merge(read_safetensors(shard));
+    } catch (const Error& error) {
+      reject("{}: {}", shard.filename().string(), error.what());
+    }
   }
   return tensors;
 }

@@ -115,6 +115,8 @@ TEST_F(CheckpointFolder, WithoutWholeHeadersIsRefusedWithTheWayOut) {
   EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("'novel'"));
   folder_.write("model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
   EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("git lfs pull"));
+  EXPECT_THAT(refusal_of_path(folder_ / "model.safetensors"),
+              testing::StartsWith(folder_ / "model.safetensors: it is missing or is not a"));
   folder_.write("model.safetensors", safetensors_of({{"a.weight", {8, 8}}}).substr(0, 30));
   EXPECT_THAT(refusal_of_path(folder_.path()), HasSubstr("download it again"));
 }
