@@ -83,7 +83,7 @@ void settle_distances(const Problem& problem, Role role, const Extent& extent, O
   }
   const bool shared =
       role == Role::kBias || (is_input_scale(role) && problem.scale == Scale::kTensor);
-  if (extent.batch <= 1 || (operand.batch_stride == kDense && shared)) {
+  if (extent.batch <= 1 || extent.empty() || (operand.batch_stride == kDense && shared)) {
     operand.batch_stride = 0;
   } else if (operand.batch_stride == kDense) {
     operand.batch_stride = std::max(operand.pitch * extent.rows, operand.stride * extent.columns);

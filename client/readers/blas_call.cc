@@ -15,7 +15,8 @@ namespace {
 int logged_alignment(const BlasMatrix& matrix, const Extent& extent) {
   const bool pitched = matrix.leading_dimension != 0 && extent.rows > 1 && !extent.empty();
   const auto pitch = static_cast<uint64_t>(pitched ? matrix.leading_dimension : extent.columns);
-  const auto stride = static_cast<uint64_t>(extent.batch > 1 ? matrix.batch_stride : 0);
+  const auto stride =
+      static_cast<uint64_t>(extent.batch > 1 && !extent.empty() ? matrix.batch_stride : 0);
   const uint64_t bits = matrix.address | (pitch | stride) * extent.element_bytes;
   return std::max(1 << std::countr_zero(bits | kMaxAlignmentBytes), extent.element_bytes);
 }

@@ -68,6 +68,15 @@ TEST_F(Call, AnEmptyOperandNeedsNoAddress) {
   EXPECT_EQ(span_bytes(checked(gemm_), Role::kOut), 2400);
 }
 
+TEST_F(Call, AnEmptyOperandIsNeverSteppedOver) {
+  problem_ = {.m = 8, .n = 8, .k = 0, .batch = 2, .layout = Layout::kNT};
+  gemm_.a = {};
+  gemm_.b = {.batch_stride = 7};
+  const Gemm g = checked(gemm_);
+  EXPECT_EQ((std::array{g.a.batch_stride, g.b.batch_stride}), (std::array<int64_t, 2>{0, 0}));
+  EXPECT_EQ(g.problem, checked(problem_));
+}
+
 TEST_F(Call, ScalesAreNotDroppedForWantOfAMode) {
   gemm_.scale_b.data = address();
   EXPECT_THAT(checking(), is_rejected("scale_b is given, but the scale mode is none"));
