@@ -19,9 +19,11 @@ endif()
 
 set(GEMMD_HAS_CUDA ON CACHE INTERNAL "")
 add_library(gemmd_cuda STATIC
+  capture.cc
   context.cc
   cublaslt.cc
   cublaslt_call.cc
+  cublaslt_step.cc
   driver.cc
   hardware.cc
   hopper.cc
@@ -31,6 +33,7 @@ add_library(gemmd_cuda STATIC
   launcher.cc
   library.cc
   memory.cc
+  next_weights.cc
   nvrtc.cc
   platform.cc
   portable.cc

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <limits>
+#include <optional>
 
+#include "kernels/cuda/capture.h"
 #include "kernels/cuda/hardware.h"
 #include "kernels/fail.h"
 
@@ -31,6 +33,15 @@ CUlaunchConfig configure(const Launch& launch, LaunchAttributes& attributes, boo
   return config;
 }
 
+thread_local std::optional<CapturePoint> after_own_kernel;
+
+// A kernel that takes no part in early starts, such as one of PyTorch's own, never allows one, and
+// in a graph the request then costs half a microsecond. Another library's kernel that itself starts
+// early is taken to allow them.
+bool lets_next_start(const CapturePoint& point) {
+  return point.node != nullptr && (point == after_own_kernel || starts_early(point.node));
+}
+
 }  // namespace
 
 Context& Context::of(int ordinal) {
@@ -50,7 +61,7 @@ Context::Context(int ordinal)
       shared_memory_bytes_(
           attribute_of(ordinal, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
       overlaps_launches_(attribute_of(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9) {
-  const BesideCapture beside_capture;
+  const BesideCapture beside_capture(*this);
   check(driver().cuDevicePrimaryCtxRetain(&context_, handle_of(ordinal)), "open the GPU");
 }
 
@@ -64,6 +75,12 @@ void Context::leave(int pushed) const {
   if (pushed != 0) {
     driver().cuCtxPopCurrent(nullptr);
   }
+}
+
+int Context::exchange_capture_mode(int mode) const {
+  auto exchanged = static_cast<CUstreamCaptureMode>(mode);
+  driver().cuThreadExchangeStreamCaptureMode(&exchanged);
+  return exchanged;
 }
 
 Stream Context::create_stream() const {
@@ -117,14 +134,19 @@ void Context::launch_with(const Launch& launch, Stream stream, void** arguments)
   LaunchAttributes attributes = {};
   CUlaunchConfig config = configure(launch, attributes, launch.cluster_blocks > 1);
   config.hStream = static_cast<CUstream>(stream);
-  if (launch.overlaps && overlaps_launches_) {
-    CUlaunchAttribute& overlap = attributes[config.numAttrs++];
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
+  const bool overlaps = launch.overlaps && overlaps_launches_;
+  const std::optional<CapturePoint> point = overlaps ? capture_point(config.hStream) : std::nullopt;
+  if (overlaps && (!point || lets_next_start(*point))) {
+    CUlaunchAttribute& early_start = attributes[config.numAttrs++];
+    early_start.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    early_start.value.programmaticStreamSerializationAllowed = 1;
   }
   check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.function), arguments,
                                   nullptr),
         "launch a kernel");
+  if (point) {
+    after_own_kernel = capture_point(config.hStream);
+  }
 }
 
 }  // namespace gemmd::cuda

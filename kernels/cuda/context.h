@@ -17,18 +17,6 @@ class Context final : public Runtime {
  public:
   static Context& of(int ordinal);
 
-  // Lets this thread load code while a stream is being captured.
-  class BesideCapture {
-   public:
-    BesideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
-    ~BesideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
-    BesideCapture(const BesideCapture&) = delete;
-    BesideCapture& operator=(const BesideCapture&) = delete;
-
-   private:
-    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-  };
-
   int ordinal() const { return ordinal_; }
   const std::string& arch() const { return arch_; }
 
@@ -53,6 +41,7 @@ class Context final : public Runtime {
   explicit Context(int ordinal);
   int enter() const override;
   void leave(int pushed) const override;
+  int exchange_capture_mode(int mode) const override;
   void launch_with(const Launch& launch, Stream stream, void** arguments) const override;
 
   int ordinal_;

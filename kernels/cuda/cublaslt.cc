@@ -1,16 +1,10 @@
-// cuBLASLt's algorithms as a family, alone or after our repacks, and the step that runs them.
+// cuBLASLt's algorithms as a family, alone or after our repacks.
 
-#include <array>
-#include <limits>
-#include <map>
-#include <mutex>
-
-#include "kernels/cuda/cublaslt_call.h"
+#include "kernels/cuda/cublaslt_step.h"
 #include "kernels/cuda/families.h"
-#include "kernels/cuda/steps.h"
+#include "kernels/fail.h"
 #include "kernels/formats.h"
 #include "kernels/gpu/repack.h"
-#include "kernels/gpu/settings_table.h"
 #include "kernels/rounding.h"
 
 namespace gemmd::cuda {
@@ -19,32 +13,6 @@ namespace {
 constexpr int kLtWorkspaceBytes = 32 << 20;  // What NVIDIA advises for Hopper.
 constexpr int kLtAlgorithms = 8;
 constexpr int kLtShortlisted = 4;
-constexpr int kAnyNumber = std::numeric_limits<int>::max();
-
-struct LtConfig : LtAlgorithm {
-  int repack = 0;
-};
-
-const SettingsTable<LtConfig> kLtTable("cublaslt",
-                                       {{"repack", &LtConfig::repack, 0, 1},
-                                        {"chosen", &LtConfig::chosen, 0, 1},
-                                        {"id", &LtConfig::id, 0, kAnyNumber},
-                                        {"tile", &LtConfig::tile, 0, kAnyNumber},
-                                        {"stages", &LtConfig::stages, 0, kAnyNumber},
-                                        {"split_k", &LtConfig::split_k, -kAnyNumber, kAnyNumber},
-                                        {"reduction", &LtConfig::reduction, 0, 2},
-                                        {"swizzle", &LtConfig::swizzle, 0, kAnyNumber},
-                                        {"option", &LtConfig::option, 0, kAnyNumber},
-                                        {"inner_shape", &LtConfig::inner_shape, 0, 0xFFFF},
-                                        {"cluster", &LtConfig::cluster, 0, 0xFFFF}});
-
-LtConfig read_lt(const Config& config) {
-  return config.settings.empty() ? LtConfig{} : kLtTable.read(config);
-}
-
-bool is_aligned(const Problem& p) {
-  return std::min({p.a_alignment, p.b_alignment, p.out_alignment}) == kMaxAlignmentBytes;
-}
 
 Lowering lower_for_lt(const Problem& problem, bool repack) {
   return repack ? lower(problem, Diet::kVendor) : Lowering{{}, problem};
@@ -157,7 +125,7 @@ class LtFamily : public Family {
       for (int i = 0; i < std::ssize(results); ++i) {
         const LtConfig config = {i == 0 ? LtAlgorithm{} : LtCall::describe(results[i].algo),
                                  repack};
-        list.push_back({i == 0 && !repack ? Config{name()} : kLtTable.write(config),
+        list.push_back({i == 0 && !repack ? Config{name()} : to_config(config),
                         lowering.estimate_us + estimate_us(lowering.problem) * (1 + 0.02 * i),
                         i < kLtShortlisted});
       }
@@ -179,10 +147,9 @@ class LtFamily : public Family {
     if (!result || result->workspaceSize > kLtWorkspaceBytes) {
       fail(ErrorCode::kUnsupported, "cuBLASLt has no such algorithm for the problem");
     }
-    Step step = {.rule = kLtTable.write(values), .library_version = cublaslt_version()};
-    step.rule.settings["workspace_bytes"] = static_cast<int64_t>(result->workspaceSize);
     std::vector<Recipe> list = repack_recipes(problem, lowering);
-    list.push_back({.step = step, .workspace_bytes = result->workspaceSize});
+    list.push_back(
+        {.step = lt_step(values, result->workspaceSize), .workspace_bytes = result->workspaceSize});
     return list;
   }
 
@@ -195,98 +162,6 @@ class LtFamily : public Family {
   DeviceInfo device_;
 };
 
-bool is_vector_aligned(const Operand& operand, int element_bytes) {
-  return (device_address(operand.data) | operand.batch_stride * element_bytes) % 16 == 0;
-}
-
-class LtStep : public LoadedStep {
- public:
-  LtStep(const Context& context, const Step& step)
-      : context_(context), workspace_bytes_(step.rule.at("workspace_bytes")) {
-    Config rule = step.rule;
-    rule.settings.erase("workspace_bytes");
-    // An algorithm means nothing to another version.
-    if (step.library_version == cublaslt_version()) {
-      algorithm_ = kLtTable.read(rule);
-    }
-  }
-
-  size_t workspace_bytes(const Problem& /*problem*/) const override { return workspace_bytes_; }
-
-  std::optional<std::string> refusal(const Gemm& gemm) const override {
-    const Problem& p = gemm.problem;
-    if (p.flops() == 0) {
-      return "cuBLASLt is not asked for empty problems";
-    }
-    if (gemm.scale_out.data != nullptr && !is_fp8(p.out_dtype)) {
-      return "cuBLASLt takes scale_out only for an FP8 output";
-    }
-    const Role vector = p.has_bias() ? Role::kBias : Role::kBiasGrad;
-    if (!is_vector_aligned(gemm[vector], extent_of(p, vector).element_bytes)) {
-      return fmt::format("cuBLASLt needs {} to be aligned to 16 bytes", name_of(vector));
-    }
-    for (const Operand& scale : {gemm.scale_a, gemm.scale_b}) {
-      if (p.scale == Scale::kRow &&
-          (!scale.data || scale.pitch != 1 || !is_vector_aligned(scale, 4))) {
-        return "cuBLASLt needs row scales for both operands, dense and aligned to 16 bytes";
-      }
-    }
-    return choice_for(gemm) ? std::nullopt
-                            : std::optional("cuBLASLt has no algorithm for the call");
-  }
-
-  void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
-    const auto algorithm = choice_for(gemm);
-    if (!algorithm) {
-      fail(ErrorCode::kUnsupported, "cuBLASLt has no algorithm for the call");
-    }
-    LtCall(context_, gemm).run(*algorithm, {workspace, workspace_bytes_}, stream);
-  }
-
- private:
-  using Choice = std::optional<cublasLtMatmulAlgo_t>;
-
-  // All that the library's choice depends on, beyond what the plan fixes.
-  using ChoiceKey = std::array<int64_t, 11>;
-
-  // Asking the library costs more than a launch, so its answers are kept.
-  Choice choice_for(const Gemm& gemm) const {
-    constexpr size_t kMostChoices = 1024;
-    const Problem& p = gemm.problem;
-    const ChoiceKey key = {
-        p.tokens(),          p.a_alignment,         p.b_alignment,         p.out_alignment,
-        gemm.a.pitch,        gemm.b.pitch,          gemm.out.pitch,        gemm.a.batch_stride,
-        gemm.b.batch_stride, gemm.out.batch_stride, gemm.bias.batch_stride};
-    const std::lock_guard lock(mutex_);
-    if (const auto found = choices_.find(key); found != choices_.end()) {
-      return found->second;
-    }
-    if (choices_.size() == kMostChoices) {
-      choices_.clear();
-    }
-    return choices_[key] = choose(gemm);
-  }
-
-  // The library's check of an algorithm does not see alignment, so only aligned calls keep theirs.
-  Choice choose(const Gemm& gemm) const {
-    LtCall call(context_, gemm);
-    if (algorithm_.chosen && is_aligned(gemm.problem)) {
-      const auto kept = call.restore(algorithm_);
-      if (kept && kept->workspaceSize <= workspace_bytes_) {
-        return kept->algo;
-      }
-    }
-    const auto results = call.heuristics(1, workspace_bytes_);
-    return results.empty() ? std::nullopt : std::optional(results.front().algo);
-  }
-
-  const Context& context_;
-  size_t workspace_bytes_;
-  LtConfig algorithm_;
-  mutable std::mutex mutex_;
-  mutable std::map<ChoiceKey, Choice> choices_;
-};
-
 }  // namespace
 
 std::unique_ptr<Family> cublaslt_family(const DeviceInfo& device) {
@@ -296,10 +171,6 @@ std::unique_ptr<Family> cublaslt_family(const DeviceInfo& device) {
     return nullptr;
   }
   return std::make_unique<LtFamily>(device);
-}
-
-std::unique_ptr<LoadedStep> load_cublaslt(Context& context, const Step& step) {
-  return std::make_unique<LtStep>(context, step);
 }
 
 }  // namespace gemmd::cuda

@@ -48,7 +48,7 @@ cublasLtHandle_t handle_for(const Context& context) {
   const std::lock_guard lock(mutex);
   cublasLtHandle_t& handle = (*handles)[context.ordinal()];
   if (handle == nullptr) {
-    const Context::BesideCapture beside_capture;
+    const Context::BesideCapture beside_capture(context);
     check_lt(lt().cublasLtCreate(&handle), "start");
   }
   return handle;
@@ -105,7 +105,7 @@ const std::string& cublaslt_version() {
 }
 
 LtCall::LtCall(const Context& context, const Gemm& gemm)
-    : handle_(handle_for(context)), gemm_(gemm) {
+    : context_(context), handle_(handle_for(context)), gemm_(gemm) {
   const Problem& p = gemm.problem;
   describe_operation();
   describe_matrix(a_, Role::kA, p.a_dtype);
@@ -182,7 +182,7 @@ std::vector<cublasLtMatmulHeuristicResult_t> LtCall::heuristics(int count, size_
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, p.out_alignment);
   std::vector<cublasLtMatmulHeuristicResult_t> results(count);
   int found = 0;
-  const Context::BesideCapture beside_capture;
+  const Context::BesideCapture beside_capture(context_);
   const cublasStatus_t status = lt().cublasLtMatmulAlgoGetHeuristic(
       handle_, &operation_, &b_, &a_, &c_, &d_, &preference, count, results.data(), &found);
   results.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);

@@ -52,6 +52,7 @@ class LtCall {
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t attribute, Value value);
 
+  const Context& context_;
   cublasLtHandle_t handle_;
   const Gemm& gemm_;
   cublasLtMatmulDescOpaque_t operation_ = {};

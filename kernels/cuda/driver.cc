@@ -21,6 +21,11 @@ Driver load_driver() {
     fail(ErrorCode::kUnavailable, "NVIDIA's driver did not start: {}", explain(table, result));
   }
   table.cuDriverGetVersion(&table.version);
+  if (table.version >= 12030) {
+    library.bind(table.capture_info, "cuStreamGetCaptureInfo_v3", "cuStreamGetCaptureInfo_v3");
+    library.bind(table.node_dependencies, "cuGraphNodeGetDependencies_v2",
+                 "cuGraphNodeGetDependencies_v2");
+  }
   return table;
 }
 

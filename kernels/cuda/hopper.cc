@@ -18,14 +18,12 @@ const SettingsTable<HopperConfig> kHopperTable(
                {"tile_n", &HopperConfig::tile_n, 8, 256},
                {"tile_k", &HopperConfig::tile_k, 64, 1024},
                {"consumers", &HopperConfig::consumers, 1, 2},
-
                {"widen", &HopperConfig::widen, 0, 1},
                {"stages", &HopperConfig::stages, 2, device::kMaxStages},
                {"split_k", &HopperConfig::split_k, 1, device::kMaxSplitK},
                {"cluster_m", &HopperConfig::cluster_m, 1, 8},
                {"cluster_n", &HopperConfig::cluster_n, 1, 8},
                {"group", &HopperConfig::group, 1, 64},
-
                {"warm", &HopperConfig::warm, 0, 256},
                {"prefetch", &HopperConfig::prefetch, 0, 256}});
 
@@ -56,7 +54,7 @@ int compiled_blocks(const HopperConfig& config, const HopperShape& shape) {
   return config.consumers == 1 && shape.sum_registers <= 64 ? 2 : shape.resident_blocks;
 }
 
-// The producer is a whole warpgroup only where the consumers need its registers.
+// The producers have a whole warpgroup only where the consumers need its registers.
 int block_threads(const HopperConfig& config, const HopperShape& shape) {
   return 128 * config.consumers + (config.consumers == 2 && shape.resident_blocks == 1 ? 128 : 64);
 }
@@ -77,7 +75,6 @@ KernelSource hopper_source(const Lowering& lowering, const HopperConfig& config,
       .set("kThreads", block_threads(config, shape))
       .set("kConsumers", config.consumers)
       .set("kBlocksPerMultiprocessor", compiled_blocks(config, shape))
-
       .set("kPromotedStages", shape.promoted_stages)
       .set("kChunkQ", shape.store_q);
   define_wgmma(source, config.tile_q(), shape.p_type, shape.q_type);
@@ -98,7 +95,6 @@ Step hopper_step(const Lowering& lowering, const HopperConfig& config, const Hop
                           .stages = config.stages,
                           .prefetch_stages = config.prefetch,
                           .warm_stages = config.warm,
-
                           .store_slots = shape.store_slots,
                           .store_q = shape.store_q,
                           .max_k = shape.max_k};

@@ -63,9 +63,6 @@ const char* tile_refusal(const Problem& p, const HopperConfig& config, const Hop
   if (config.tile_q() % (config.swap ? 8 : 16) != 0) {
     return "tile_m must be a multiple of 8, and tile_n of 16";
   }
-  if (!shape.q_is_k_major && config.tile_q() % 64 != 0) {
-    return "an operand whose K is not contiguous is read in squares of 64";
-  }
   if (!std::has_single_bit(static_cast<unsigned>(config.tile_k)) ||
       config.tile_k * size_bytes(p.a_dtype) < kSlabBytes) {
     return "tile_k must be a power of two that covers 128 bytes of A";
@@ -119,7 +116,9 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   shape.q_is_k_major = config.swap ? p.a_is_k_major() : p.b_is_k_major();
   const int depth = config.tile_k * lowering.planes;
   shape.p_stage_bytes = config.tile_p() * depth * size_bytes(shape.p_type);
-  shape.q_stage_bytes = config.tile_q() * depth * size_bytes(shape.q_type);
+  // An operand whose K is not contiguous is read in squares of 64.
+  const auto q_lines = static_cast<int>(round_up(config.tile_q(), shape.q_is_k_major ? 1 : 64));
+  shape.q_stage_bytes = q_lines * depth * size_bytes(shape.q_type);
   shape.promoted_stages = promoted_stages(lowering, config);
   const bool promotes = shape.promoted_stages > 0;
   shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;

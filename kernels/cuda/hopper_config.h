@@ -12,15 +12,14 @@ struct HopperConfig {
   int tile_n = 0;
   int tile_k = 0;
   int consumers = 0;  // Warpgroups that multiply.
-
-  int widen = 0;  // Whether FP8 weights become 16-bit in registers, not in a repack.
+  int widen = 0;      // Whether FP8 weights become 16-bit in registers, not in a repack.
 
   // These need no new compilation.
   int stages = 0;
   int split_k = 1;    // With 1, a block takes tile after tile.
   int cluster_m = 1;  // How many tiles share their loads.
   int cluster_n = 1;
-  int group = 1;     // See device::Schedule.
+  int group = 1;     // See device::tile_order().
   int prefetch = 0;  // Stages of B that are asked for while the previous kernel ends.
   int warm = 0;      // Further stages, which are read a little at a time.
 

@@ -9,18 +9,19 @@
 namespace gemmd::cuda {
 namespace {
 
-// The constants are a least-squares fit to 7,000 timings of 70 problems on an H100 SXM. They serve
-// to rank configs, and only roughly stand for what their names say.
-constexpr double kCyclesPerUs = 2990;
-constexpr double kPowerSag = 0.88;  // How much slower the tensor cores are when all are busy.
-constexpr double kStageCycles = 64;
-constexpr double kLoadLatencyCycles = 2830;
-constexpr double kIntakeBytesPerCycle = 50;  // Of one multiprocessor.
-constexpr double kL2BytesPerUs = 12.9e6;
-constexpr double kMemoryBytesPerUs = 3.58e6;
-constexpr double kLaunchUs = 2.9;
-constexpr double kOverlapUs = 0.69;  // Saved where the next kernel's blocks fit beside these.
-constexpr double kMulticastUs = 0.27;
+// The constants are a least-squares fit to 6,400 timings on an H100 SXM. They serve to rank
+// configs, and only roughly stand for what their names say.
+constexpr double kCyclesPerUs = 3200;
+constexpr double kPowerSag = 0.93;  // How much slower the tensor cores are when all are busy.
+constexpr double kStageCycles = 25;
+constexpr double kLoadLatencyCycles = 3200;
+constexpr double kIntakeBytesPerCycle = 37.6;  // Of one multiprocessor.
+constexpr double kSharedLoadCost = 0.075;      // Of the bytes that another block fetches for it.
+constexpr double kL2BytesPerUs = 18.9e6;
+constexpr double kMemoryBytesPerUs = 3.42e6;
+constexpr double kLaunchUs = 2.57;
+constexpr double kOverlapUs = 0.54;  // Saved where the next kernel's blocks fit beside these.
+constexpr double kMulticastUs = 0.42;
 
 // Limits overlap, but not perfectly.
 double soft_max(double a, double b, double c) {
@@ -61,7 +62,7 @@ class Estimate {
   double start_us() const {
     const bool overlaps = 2 * blocks_ <= usable_ * shape_.resident_blocks;
     const bool multicasts = config_.cluster_m * config_.cluster_n > 1;
-    return kLaunchUs + 3e-6 * shape_.stage_bytes() + (multicasts ? kMulticastUs : 0) -
+    return kLaunchUs + 6.8e-6 * shape_.stage_bytes() + (multicasts ? kMulticastUs : 0) -
            (overlaps ? kOverlapUs : 0);
   }
 
@@ -73,42 +74,44 @@ class Estimate {
                              32 * planes_ * (planes_ + 1) / 2;
     const bool lone = config_.consumers * together_ == 1;
     double cycles =
-        instructions * (std::max(q / 2, 16 + q / 4) + (problem_.has_bias_grad() ? 14 : 0));
+        instructions * (std::max(q / 2, 16 + q / 4) + (problem_.has_bias_grad() ? 20 : 0));
     if (shape_.promoted_stages > 0) {
-      cycles *= lone ? 1.24 : 1.14;
+      cycles *= lone ? 1.32 : 1.18;
     }
-    const double widening = config_.tile_p() * config_.tile_k * (lone ? 0.072 : 0.051);
+    const double widening = config_.tile_p() * config_.tile_k * (lone ? 0.089 : 0.061);
     return cycles * (1 + kPowerSag * busy_) + (config_.widen ? widening : 0);
   }
 
   double stage_cycles() const {
-    return kStageCycles + soft_max(tensor_cycles(), shape_.stage_bytes() / kIntakeBytesPerCycle,
+    const double intake_bytes = std::lerp(fetched_bytes(), shape_.stage_bytes(), kSharedLoadCost);
+    return kStageCycles + soft_max(tensor_cycles(), intake_bytes / kIntakeBytesPerCycle,
                                    kLoadLatencyCycles / ((config_.stages - 1) * together_));
   }
 
-  double l2_us() const {
-    const int bytes =
-        shape_.p_stage_bytes / config_.cluster_q() + shape_.q_stage_bytes / config_.cluster_p();
-    return blocks_ * k_blocks_ * bytes / kL2BytesPerUs;
+  // A block's own share of a stage.
+  int fetched_bytes() const {
+    return shape_.p_stage_bytes / config_.cluster_q() + shape_.q_stage_bytes / config_.cluster_p();
   }
+
+  double l2_us() const { return blocks_ * k_blocks_ * fetched_bytes() / kL2BytesPerUs; }
 
   // B comes more slowly in short runs, when several clusters ask for it, and in a thin last round.
   double memory_us() const {
     const int bytes = size_bytes(problem_.b_dtype);
-    const double runs = 1 + 14.0 / (config_.tile_k * bytes);
-    const double rereads = problem_.m > int64_t{config_.tile_m} * config_.cluster_m ? 1.245 : 1;
-    const double tail = rounds_ > 1 ? 1 + 0.125 * (1 - blocks_ / usable_ / rounds_) : 1;
+    const double runs = 1 + 12.0 / (config_.tile_k * bytes);
+    const double rereads = problem_.m > int64_t{config_.tile_m} * config_.cluster_m ? 1.23 : 1;
+    const double tail = rounds_ > 1 ? 1 + 0.16 * (1 - blocks_ / usable_ / rounds_) : 1;
     return static_cast<double>(problem_.n * problem_.k * problem_.batch) * planes_ * bytes * runs *
            rereads * tail / kMemoryBytesPerUs;
   }
 
   double finish_us() const {
     const int bytes = size_bytes(problem_.out_dtype);
-    const double narrow = config_.swap || shape_.store_q * bytes < 128 ? 2.14 : 1;
-    const double unaligned = problem_.out_alignment < kMaxAlignmentBytes ? 4.5 : 1;
-    const double store_cycles = 1180 + 0.06 * config_.tile_m * config_.tile_n * bytes * narrow *
+    const double narrow = config_.swap || shape_.store_q * bytes < 128 ? 1.55 : 1;
+    const double unaligned = problem_.out_alignment < kMaxAlignmentBytes ? 4 : 1;
+    const double store_cycles = 1380 + 0.098 * config_.tile_m * config_.tile_n * bytes * narrow *
                                            unaligned / config_.consumers;
-    const double exchange_us = config_.split_k > 1 ? 0.42 + 38e-6 * shape_.exchange_bytes : 0;
+    const double exchange_us = config_.split_k > 1 ? 0.17 + 35e-6 * shape_.exchange_bytes : 0;
     return store_cycles / kCyclesPerUs + exchange_us;
   }
 

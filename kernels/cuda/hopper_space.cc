@@ -39,7 +39,6 @@ class Space {
   void add_tiles(HopperConfig config) {
     const int64_t side_p = config.swap ? problem_.n : problem_.m;
     const int64_t side_q = config.swap ? problem_.m : problem_.n;
-    const bool q_is_k_major = config.swap ? problem_.a_is_k_major() : problem_.b_is_k_major();
     for (const Rows rows : kRows) {
       config.consumers = rows.consumers;
       for (const int width : kWidths) {
@@ -50,7 +49,7 @@ class Space {
         if (worthwhile && (rows.tile_p == 64 || rows.tile_p < 2 * side_p)) {
           add_depths(config);
         }
-        if (width >= side_q && (q_is_k_major || width % 64 == 0)) {
+        if (width >= side_q) {
           break;
         }
       }

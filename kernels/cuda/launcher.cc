@@ -27,7 +27,7 @@ class GpuLauncher : public Launcher {
   std::unique_ptr<Executable> load(const Plan& plan) override {
     check_loadable(plan, context_.arch());
     const Context::Scope scope(context_);
-    const Context::BesideCapture beside_capture;
+    const Context::BesideCapture beside_capture(context_);
     std::vector<std::unique_ptr<LoadedStep>> steps;
     steps.reserve(plan.steps.size());
     for (const Step& step : plan.steps) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "kernels/cuda/next_weights.h"
 #include "kernels/cuda/steps.h"
 #include "kernels/gpu/settings_table.h"
 #include "kernels/rounding.h"
@@ -24,10 +25,8 @@ const SettingsTable<TiledRule> kTiledTable(
               {"stages", &TiledRule::stages, 2, device::kMaxStages},
               {"prefetch_stages", &TiledRule::prefetch_stages, 0, 256},
               {"warm_stages", &TiledRule::warm_stages, 0, 256},
-
               {"store_slots", &TiledRule::store_slots, 0, device::kMaxStoreSlots},
               {"store_q", &TiledRule::store_q, 0, 64},
-
               {"max_k", &TiledRule::max_k, 0, std::numeric_limits<int>::max()}});
 
 constexpr int kSwizzleBytes = 128;
@@ -125,15 +124,26 @@ class TiledStep : public LoadedStep {
     Launch launch = launch_;
     launch.blocks = clusters * launch.cluster_blocks;
     if (rule_.uses_tma) {
-      context_.launch(launch, stream, arguments_of(gemm), schedule, input_map(gemm, Role::kA),
-                      input_map(gemm, Role::kB),
-                      schedule.tma_store ? output_map(gemm) : CUtensorMap{});
+      launch_hopper(launch, gemm, schedule, static_cast<CUstream>(stream));
     } else {
       context_.launch(launch, stream, arguments_of(gemm), schedule);
     }
   }
 
  private:
+  void launch_hopper(const Launch& launch, const Gemm& gemm, const device::Schedule& schedule,
+                     CUstream stream) const {
+    if (gemm.constant_b) {
+      announce_weights(gemm, stream);
+    }
+    context_.launch(launch, stream, arguments_of(gemm), schedule, input_map(gemm, Role::kA),
+                    input_map(gemm, Role::kB),
+                    schedule.tma_store ? output_map(gemm) : CUtensorMap{}, device::NextWeights{});
+    if (gemm.constant_b) {
+      await_next_weights(stream);
+    }
+  }
+
   device::Schedule schedule_for(const Gemm& gemm) const {
     const Problem& p = gemm.problem;
     // With no columns there is still a bias gradient to write.
@@ -144,12 +154,14 @@ class TiledStep : public LoadedStep {
     // The copy engine writes whole units of 16 bytes, even at the end of a row.
     const bool whole_units = p.out_alignment == kMaxAlignmentBytes &&
                              p.n * size_bytes(p.out_dtype) % kMaxAlignmentBytes == 0;
-    return {.clusters_p = clusters(rule_.swap ? n : p.m, rule_.tile_p, rule_.cluster_p),
-            .clusters_q = clusters(rule_.swap ? p.m : n, rule_.tile_q, rule_.cluster_q),
+    const int clusters_p = clusters(rule_.swap ? n : p.m, rule_.tile_p, rule_.cluster_p);
+    const int clusters_q = clusters(rule_.swap ? p.m : n, rule_.tile_q, rule_.cluster_q);
+    return {.clusters_p = clusters_p,
+            .clusters_q = clusters_q,
             .cluster_p = rule_.cluster_p,
             .cluster_q = rule_.cluster_q,
-            .split_k = rule_.split_k,
-            .group = rule_.group,
+            .split_k = device::Divisor(rule_.split_k),
+            .order = device::tile_order(clusters_p, clusters_q, rule_.group),
             .stages = rule_.stages,
             .store_slots = rule_.store_slots,
             .prefetch_stages = rule_.prefetch_stages,

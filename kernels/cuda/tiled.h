@@ -20,7 +20,6 @@ struct TiledRule {
   int stages = 0;
   int prefetch_stages = 0;
   int warm_stages = 0;
-
   int store_slots = 0;
   int store_q = 0;  // The width of what a warp stores at once.
   int max_k = 0;    // Beyond it the sums lose too much; 0 for no limit.

@@ -117,7 +117,9 @@ class RepackStep : public LoadedStep {
     const Extent extent = extent_of(gemm.problem, role_of(repack_));
     const Operand to = packed(gemm, workspace);
     const int block_rows = repack_.transpose ? device::kTransposeSide : device::kRepackRows;
-    const int block_bytes = repack_.transpose ? device::kTransposeSide : device::kRepackRowBytes;
+    const int chunk =
+        device::repack_chunk(extent.element_bytes, size_bytes(static_cast<DType>(repack_.to_type)));
+    const int block_columns = repack_.transpose ? device::kTransposeSide : 32 * chunk;
     const device::RepackArguments arguments = {
         .from = view_of(gemm[role_of(repack_)]),
         .from_end =
@@ -127,8 +129,7 @@ class RepackStep : public LoadedStep {
         .rows = static_cast<int>(extent.rows),
         .columns = static_cast<int>(extent.columns),
         .batch = static_cast<int>(to.batch_stride == 0 && !extent.empty() ? 1 : extent.batch),
-        .column_blocks =
-            static_cast<int>(ceil_div(extent.columns * extent.element_bytes, block_bytes)),
+        .column_blocks = static_cast<int>(ceil_div(extent.columns, block_columns)),
         // The step before launched nothing if its operand was empty.
         .follows_repack = repack_.follows_repack && gemm.problem.m > 0,
         .precedes_repack = repack_.precedes_repack};

@@ -40,6 +40,22 @@ class Runtime {
     int before_;
   };
 
+  // Lets this thread load code and allocate while a stream is being captured.
+  class BesideCapture {
+   public:
+    explicit BesideCapture(const Runtime& runtime)
+        : runtime_(runtime), before_(runtime.exchange_capture_mode(kRelaxed)) {}
+    ~BesideCapture() { runtime_.exchange_capture_mode(before_); }
+    BesideCapture(const BesideCapture&) = delete;
+    BesideCapture& operator=(const BesideCapture&) = delete;
+
+   private:
+    static constexpr int kRelaxed = 2;  // In CUDA and in HIP.
+
+    const Runtime& runtime_;
+    int before_;
+  };
+
   // Loads the code on first use, and keeps it until the process ends.
   virtual Function function(const std::string& code, const char* name, bool uses_shared_memory) = 0;
 
@@ -69,6 +85,7 @@ class Runtime {
   // enter() returns what leave() needs to undo it.
   virtual int enter() const = 0;
   virtual void leave(int before) const = 0;
+  virtual int exchange_capture_mode(int mode) const = 0;
   virtual void launch_with(const Launch& launch, Stream stream, void** arguments) const = 0;
 };
 

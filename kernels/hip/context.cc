@@ -84,6 +84,11 @@ void Context::launch_with(const gpu::Launch& launch, Stream stream, void** argum
   }
 }
 
+int Context::exchange_capture_mode(int mode) const {
+  api().hipThreadExchangeStreamCaptureMode(&mode);
+  return mode;
+}
+
 Stream Context::create_stream() const {
   Stream stream = nullptr;
   check(api().hipStreamCreateWithFlags(&stream, kStreamNonBlocking), "make a stream");

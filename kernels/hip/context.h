@@ -18,18 +18,6 @@ class Context final : public gpu::Runtime {
  public:
   static Context& of(int ordinal);
 
-  // Lets this thread load code and allocate while a stream is being captured.
-  class BesideCapture {
-   public:
-    BesideCapture() { api().hipThreadExchangeStreamCaptureMode(&mode_); }
-    ~BesideCapture() { api().hipThreadExchangeStreamCaptureMode(&mode_); }
-    BesideCapture(const BesideCapture&) = delete;
-    BesideCapture& operator=(const BesideCapture&) = delete;
-
-   private:
-    int mode_ = kStreamCaptureModeRelaxed;
-  };
-
   int ordinal() const { return ordinal_; }
 
   gpu::Function function(const std::string& code, const char* name,
@@ -51,6 +39,7 @@ class Context final : public gpu::Runtime {
   explicit Context(int ordinal) : ordinal_(ordinal) {}
   int enter() const override;
   void leave(int earlier_ordinal) const override;
+  int exchange_capture_mode(int mode) const override;
   void launch_with(const gpu::Launch& launch, Stream stream, void** arguments) const override;
 
   int ordinal_;

@@ -41,7 +41,7 @@ void* handle_for(const Context& context) {
   static auto* handles = new std::map<int, void*>;
   const std::lock_guard lock(mutex);
   if (!handles->contains(context.ordinal())) {
-    const Context::BesideCapture beside_capture;
+    const Context::BesideCapture beside_capture(context);
     void* handle = nullptr;
     check_lt(lt().hipblasLtCreate(&handle), "start");
     handles->emplace(context.ordinal(), handle);
@@ -60,7 +60,7 @@ LtType lt_type(DType dtype) {
 std::string hipblaslt_version() { return lt().version; }
 
 LtCall::LtCall(const Context& context, const Gemm& gemm)
-    : handle_(handle_for(context)), gemm_(gemm) {}
+    : context_(context), handle_(handle_for(context)), gemm_(gemm) {}
 
 LtCall::Descriptor LtCall::describe_operation() const {
   const Problem& p = gemm_.problem;
@@ -113,7 +113,7 @@ std::vector<LtHeuristic> LtCall::heuristics(int count, uint64_t workspace_bytes)
            "choose");
   std::vector<LtHeuristic> results(count);
   int found = 0;
-  const Context::BesideCapture beside_capture;
+  const Context::BesideCapture beside_capture(context_);
   const int status = lt().hipblasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(),
                                                           a_.get(), out_.get(), out_.get(), made,
                                                           count, results.data(), &found);

@@ -30,6 +30,7 @@ class LtCall {
   Descriptor describe_operation() const;
   Descriptor describe_matrix(Role role, DType dtype) const;
 
+  const Context& context_;
   void* handle_;
   const Gemm& gemm_;
   Descriptor operation_ = describe_operation();

@@ -12,7 +12,7 @@ class HipLauncher : public Launcher {
   std::unique_ptr<Executable> load(const Plan& plan) override {
     check_loadable(plan, arch_);
     const Context::Scope scope(context_);
-    const Context::BesideCapture beside_capture;
+    const Context::BesideCapture beside_capture(context_);
     std::vector<std::unique_ptr<gpu::LoadedStep>> steps;
     for (const Step& step : plan.steps) {
       if (step.rule.family == "repack") {

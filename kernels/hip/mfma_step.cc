@@ -56,8 +56,8 @@ class MfmaStep : public gpu::LoadedStep {
     schedule.clusters_q = static_cast<int>(tiles_n(p));
     schedule.cluster_p = 1;
     schedule.cluster_q = 1;
-    schedule.split_k = rule_.split_k;
-    schedule.group = rule_.group;
+    schedule.split_k = device::Divisor(rule_.split_k);
+    schedule.order = device::tile_order(schedule.clusters_p, schedule.clusters_q, rule_.group);
     const device::GemmArguments arguments = gpu::arguments_of(gemm);
     const device::Partials partials = {static_cast<float*>(workspace), row_quads(p)};
     context_.launch({.function = multiply_, .blocks = blocks(p), .threads = threads_}, stream,

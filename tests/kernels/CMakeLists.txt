@@ -1,6 +1,7 @@
 gemmd_test(kernels_test
   SOURCES
     code_folder_test.cc
+    divisor_test.cc
     error_limit_test.cc
     formats_test.cc
     gemm_test.cc

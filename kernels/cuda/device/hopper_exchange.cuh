@@ -11,7 +11,8 @@ class Exchange {
  public:
   DEVICE Exchange(const Schedule& schedule, const Place& place, const char* shared, int warp)
       : shared_(shared),
-        blocks_(schedule.split_k),
+        split_(schedule.split_k),
+        blocks_(split_.value()),
         own_(place.split),
         rank_stride_(schedule.cluster_p * schedule.cluster_q),
         first_strip_(warp * kBands) {}
@@ -66,8 +67,8 @@ class Exchange {
     return i < kSumsInBand / 4 ? sums.products[band] + 4 * i : sums.rows[band];
   }
 
-  DEVICE u32 owner(int band) const { return (first_strip_ + band) % blocks_; }
-  DEVICE u32 place_in_owner(int band) const { return (first_strip_ + band) / blocks_; }
+  DEVICE u32 owner(int band) const { return split_.remainder(first_strip_ + band); }
+  DEVICE u32 place_in_owner(int band) const { return split_.quotient(first_strip_ + band); }
 
   DEVICE Barrier arrived(int band) const {
     return {shared_address(shared_) + kArrivedOffset + 8 * place_in_owner(band)};
@@ -79,6 +80,7 @@ class Exchange {
   }
 
   const char* shared_;
+  const Divisor& split_;
   u32 blocks_;
   u32 own_;
   u32 rank_stride_;

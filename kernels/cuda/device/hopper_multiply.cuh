@@ -22,7 +22,7 @@ class Multiplier {
       : gemm_(gemm),
         place_(place),
         shared_(shared),
-        ring_(shared_address(shared), stages),
+        ring_(kept_address(shared), stages),
         warp_(warp),
         feeds_us_((place.same_p | place.same_q) >> threadIdx.x % 32 & 1) {}
 

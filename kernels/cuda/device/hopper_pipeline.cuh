@@ -1,6 +1,6 @@
 #pragma once
 
-// The ring of shared-memory stages between the Hopper kernel's producer and its consumers.
+// The ring of shared-memory stages between the Hopper kernel's producers and its consumers.
 
 #include "tiles.cuh"
 #include "tma.cuh"
@@ -9,19 +9,20 @@
 namespace gemmd::device {
 
 // One operand's part of a stage: for each plane, slabs that are 128 bytes deep along K, or 64
-// where the stage is no deeper.
+// where the stage is no deeper. Unless K is contiguous, lines come in whole squares of 64.
 template <int kLinesInTile, int kType, bool kIsKMajor, int kOffset>
 struct StagePart {
-  static constexpr int kLines = kLinesInTile;
+  static constexpr int kLines = kIsKMajor ? kLinesInTile : (kLinesInTile + 63) / 64 * 64;
   static constexpr bool kKMajor = kIsKMajor;
   static constexpr int kPitch = kTileK * bytes_of(kType) < kRowBytes ? kRowBytes / 2 : kRowBytes;
   static constexpr int kSlabDepth = kPitch / bytes_of(kType);
   static constexpr int kSlabs = kTileK / kSlabDepth;
   static constexpr int kSlabBytes = kLines * kPitch;
-  static constexpr int kEnd = kOffset + kPlanes * kSlabs * kSlabBytes;
+  static constexpr int kBytes = kPlanes * kSlabs * kSlabBytes;
+  static constexpr int kEnd = kOffset + kBytes;
 
   static_assert(kTileK % kSlabDepth == 0 && kLines % 8 == 0);
-  static_assert(kKMajor || (bytes_of(kType) == 2 && kLines % 64 == 0));
+  static_assert(kKMajor || bytes_of(kType) == 2);
 
   // Where depth `k` of the first line lies within a stage.
   static constexpr int offset(int plane, int k) {
@@ -58,15 +59,19 @@ struct Place {
     q = rank >> p_bits & (schedule.cluster_q - 1);
     split = rank >> (p_bits + q_bits);
     same_q = ((1U << schedule.cluster_p) - 1) << (rank - p);
-    same_p = 0;
-    for (int i = 0; i < schedule.cluster_q; ++i) {
-      same_p |= 1U << (rank + ((i - q) << p_bits));
-    }
-    const u32 all_blocks = (k + kTileK - 1) / kTileK;
-    first_k_block = all_blocks * split / schedule.split_k;
-    k_blocks = all_blocks * (split + 1) / schedule.split_k - first_k_block;
+    // One bit in every cluster_p.
+    const u32 column = 0x011155FF >> 8 * p_bits & (1U << (1 << (p_bits + q_bits))) - 1;
+    same_p = column << (rank - (q << p_bits));
+    const u32 all_blocks = (k + kTileK - 1U) / kTileK;
+    first_k_block = schedule.split_k.quotient(all_blocks * split);
+    k_blocks = schedule.split_k.quotient(all_blocks * (split + 1)) - first_k_block;
   }
 };
+
+// The compiler would otherwise read this from a special register again for every stage.
+DEVICE u32 kept_address(const char* shared) {
+  return __shfl_sync(0xFFFFFFFF, shared_address(shared), 0);
+}
 
 // A position in the ring.
 class Ring {
@@ -107,13 +112,16 @@ class Loader {
         matrix_step_(view.batch_stride == 0 ? 0 : kPlanes) {}
 
   DEVICE void load(int batch, int line, int k_block, const Ring& ring) const {
-    for_each_box(batch, line, k_block, [&](Box box, int offset) {
-      if (__popc(sharers_) == 1) {
+    ring.full().arrive_expecting(Part::kBytes);
+    if ((sharers_ & sharers_ - 1) == 0) {
+      for_each_box(batch, line, k_block, [&](Box box, int offset) {
         tma_load(map_, box, ring.address() + offset, ring.full(), policy_);
-      } else {
+      });
+    } else {
+      for_each_box(batch, line, k_block, [&](Box box, int offset) {
         tma_multicast(map_, box, ring.address() + offset, ring.full(), policy_, sharers_);
-      }
-    });
+      });
+    }
   }
 
   DEVICE void prefetch(int batch, int line, int k_block) const {
@@ -151,5 +159,15 @@ class Loader {
   int slice_row_;
   int matrix_step_;
 };
+
+template <bool kIsP>
+DEVICE auto loader_of(const TensorMap& map, const View& view, const Schedule& schedule,
+                      const Place& place, bool read_once) {
+  if constexpr (kIsP) {
+    return Loader<PartP>(map, view, place.same_p, place.q * schedule.box_rows_p, read_once);
+  } else {
+    return Loader<PartQ>(map, view, place.same_q, place.p * schedule.box_rows_q, read_once);
+  }
+}
 
 }  // namespace gemmd::device

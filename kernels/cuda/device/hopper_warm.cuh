@@ -1,11 +1,7 @@
 #pragma once
 
-// Between two kernels memory would lie idle for some microseconds. A block that has started early
-// fills that gap by reading its first part of B into L2. L2 is coherent, so this is safe even while
-// the previous kernel is still writing B.
-//
-// The reads wait for one another. Prefetches, which do not, would fill the memory system's queues,
-// and the previous kernel's last loads and stores would then wait behind them.
+// Between two kernels memory would lie idle for some microseconds. These fill that gap by bringing
+// weights into L2. L2 is coherent, so that is safe even while another kernel is still writing them.
 
 #include "hopper_pipeline.cuh"
 
@@ -17,18 +13,42 @@ DEVICE u32 touch_line(const char* address) {
   return byte;
 }
 
-// One warp runs this, until `started` says that the block may load for itself.
+constexpr int kWeightBytes = bytes_of(kSwap ? kPType : kQType);
+constexpr int kWeightsInLine = kRowBytes / kWeightBytes;
+
+// Counts the cache lines of a tile's part of B from depth `first_k` on. Past an edge, it repeats.
+DEVICE const char* weight_line(const GemmArguments& gemm, Tile tile, int first_k, u32 line) {
+  constexpr bool kKMajor = kSwap ? kPIsKMajor : kQIsKMajor;
+  constexpr int kRun = 2;  // Neighbouring lines of one row.
+  constexpr int kAcross = (kTileN + kWeightsInLine - 1) / kWeightsInLine;
+  const int n = kKMajor ? line / kRun % kTileN : line % kAcross * kWeightsInLine;
+  const int k =
+      kKMajor ? (line / kRun / kTileN * kRun + line % kRun) * kWeightsInLine : line / kAcross;
+  const int own_n = min(tile.n() + n, gemm.n - 1);
+  const int own_k = min(first_k + k, gemm.k - 1);
+  return gemm.b.data + kWeightBytes * index_in(gemm.b, tile.batch * kPlanes,
+                                               kKMajor ? own_n : own_k, kKMajor ? own_k : own_n);
+}
+
+// The copy engine cannot start before its tensor map has come from memory. These requests need
+// none, so that B's addresses are translated meanwhile.
+DEVICE void ask_for_first_weights(const GemmArguments& gemm, const Schedule& schedule,
+                                  const Place& place) {
+  const Tile tile = tile_at(schedule, cluster_index(), place.p, place.q);
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(
+      weight_line(gemm, tile, place.first_k_block * kTileK, threadIdx.x)));
+}
+
+// One warp of a block that has started early runs this, until `started` says that the block may
+// load for itself. The reads wait for one another. Prefetches, which do not, would fill the memory
+// system's queues, and the previous kernel's last loads and stores would then wait behind them.
 DEVICE void warm_weights(const GemmArguments& gemm, const Schedule& schedule, const Place& place,
                          int skipped_stages, Barrier started) {
-  constexpr int kBytes = bytes_of(kSwap ? kPType : kQType);
-  constexpr bool kKMajor = kSwap ? kPIsKMajor : kQIsKMajor;
-  constexpr int kLine = kRowBytes / kBytes;
   constexpr int kAtOnce = 4;  // For each lane: about what memory delivers in one round trip.
-  constexpr int kRun = 2;     // Neighbouring lines of one row.
   const Tile tile = tile_at(schedule, cluster_index(), place.p, place.q);
   const int first_k = (place.first_k_block + skipped_stages) * kTileK;
   const int depth = min(schedule.warm_stages, place.k_blocks - skipped_stages) * kTileK;
-  const int lines = depth * kTileN / kLine;
+  const int lines = depth * kTileN / kWeightsInLine;
   const int tiles_m = (gemm.m + kTileM - 1) / kTileM;
   if (tile.m() >= gemm.m || tile.n() >= gemm.n) {
     return;
@@ -41,19 +61,21 @@ DEVICE void warm_weights(const GemmArguments& gemm, const Schedule& schedule, co
     for (int i = 0; i < kAtOnce; ++i) {
       const u32 line =
           min(first + i * tiles_m * 32 + static_cast<int>(threadIdx.x % 32), lines - 1);
-      constexpr int kAcross = (kTileN + kLine - 1) / kLine;
-      const int n = kKMajor ? line / kRun % kTileN : line % kAcross * kLine;
-      const int k = kKMajor ? (line / kRun / kTileN * kRun + line % kRun) * kLine : line / kAcross;
-      const int own_n = min(tile.n() + n, gemm.n - 1);
-      const int own_k = min(first_k + k, gemm.k - 1);
-      const i64 index =
-          index_in(gemm.b, tile.batch * kPlanes, kKMajor ? own_n : own_k, kKMajor ? own_k : own_n);
-      any |= touch_line(gemm.b.data + index * kBytes);
+      any |= touch_line(weight_line(gemm, tile, first_k, line));
     }
     // No byte is this large, but the test makes the warp wait for them all.
     if (any > 0xFF + (schedule.stages >> 16)) {
       return;
     }
+  }
+}
+
+// One thread of each consumer warp calls this last. The requests outlive the kernel.
+DEVICE void ask_for_next_weights(const NextWeights& next, int warp) {
+  constexpr int kWarps = 4 * kConsumers;
+#pragma unroll 1
+  for (int i = blockIdx.x * kWarps + warp; i < next.pieces; i += gridDim.x * kWarps) {
+    prefetch_bytes(next.data + i * kNextWeightsPieceBytes, kNextWeightsPieceBytes, l2_policy(true));
   }
 }
 

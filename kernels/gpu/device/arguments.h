@@ -37,6 +37,46 @@ struct GemmArguments {
   float beta;
 };
 
+// Divides numbers below 2^31 by a multiplication. A division takes a GPU's thread over a hundred
+// cycles, and several stand between a kernel's start and its first load.
+class Divisor {
+ public:
+  Divisor() = default;
+  constexpr explicit Divisor(unsigned value) : value_(value > 0 ? value : 1) {
+    while (1ULL << shift_ < value_) {
+      ++shift_;
+    }
+    multiplier_ = static_cast<unsigned>((((1ULL << shift_) - value_) << 32) / value_ + 1);
+  }
+
+  constexpr unsigned value() const { return value_; }
+  constexpr unsigned quotient(unsigned n) const {
+    return (static_cast<unsigned>(1ULL * n * multiplier_ >> 32) + n) >> shift_;
+  }
+  constexpr unsigned remainder(unsigned n) const { return n - quotient(n) * value_; }
+
+ private:
+  unsigned value_ = 1;
+  unsigned multiplier_ = 1;
+  unsigned shift_ = 0;
+};
+
+// The order in which clusters take their tiles; see tile_at(). Its divisors count clusters.
+struct TileOrder {
+  Divisor matrix;
+  Divisor band;
+  Divisor height;       // Of a band, along P.
+  Divisor last_height;  // Of the one that is left when the full bands are done.
+  unsigned full_bands;
+};
+
+// A band has `group` clusters along P, which share Q in L2.
+constexpr TileOrder tile_order(unsigned clusters_p, unsigned clusters_q, unsigned group) {
+  const Divisor height(group < clusters_p ? group : clusters_p);
+  return {Divisor(clusters_p * clusters_q), Divisor(height.value() * clusters_q), height,
+          Divisor(height.remainder(clusters_p)), height.quotient(clusters_p)};
+}
+
 // The settings of a tiled kernel that need no new compilation. P is the side of the tile that the
 // tensor cores take in rows of 64, and Q the other: M and N, or N and M when operands are swapped.
 struct Schedule {
@@ -44,8 +84,8 @@ struct Schedule {
   int clusters_q;
   int cluster_p;  // How many tiles a cluster covers.
   int cluster_q;
-  int split_k;  // How many blocks of a cluster share one tile.
-  int group;    // How many clusters along P are walked together, so that they share Q in L2.
+  Divisor split_k;  // How many blocks of a cluster share one tile.
+  TileOrder order;
   int stages;
   int store_slots;      // Staging buffers for each warp.
   int prefetch_stages;  // How much of B to fetch into L2 while the previous kernel ends.
@@ -55,6 +95,14 @@ struct Schedule {
   int box_rows_q;
   int tma_store;  // Whether the output's alignment lets the copy engine write it.
 };
+
+// The first bytes of the weights that a later kernel will read; see cuda/next_weights.h.
+struct NextWeights {
+  const char* data;
+  int pieces;
+};
+
+inline constexpr int kNextWeightsPieceBytes = 16 << 10;
 
 // A CUtensorMap.
 struct alignas(64) TensorMap {
@@ -75,9 +123,13 @@ struct RepackArguments {
 };
 
 inline constexpr int kRepackThreads = 256;
-inline constexpr int kRepackRows = 32;  // What one block converts,
-inline constexpr int kRepackRowBytes = 512;
+inline constexpr int kRepackRows = 32;      // What one block converts, with a warp along each row,
 inline constexpr int kTransposeSide = 128;  // or transposes.
+
+// The elements that a thread converts in a row. Wider stores would each fill half of a sector.
+constexpr int repack_chunk(int from_bytes, int to_bytes) {
+  return 16 / (from_bytes > to_bytes ? from_bytes : to_bytes);
+}
 
 // The shared memory of the Hopper family: barriers, a tile of ones, the stages, the store slots.
 inline constexpr int kMaxStages = 32;

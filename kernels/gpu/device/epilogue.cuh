@@ -59,11 +59,6 @@ class Epilogue {
             kHasBias ? load_code(bytes_of(kBiasType), bias.data, index_in(bias, batch_, 0, n)) : 0};
   }
 
-  // With no branch: what lies outside the output reads the nearest element within it.
-  DEVICE u32 earlier_code(int m, int n) const {
-    return load_code(kOutBytes, out_address(min(m, gemm_.m - 1), min(n, gemm_.n - 1)), 0);
-  }
-
   DEVICE float earlier(int m, int n) const {
     return kAccumulate && covers(m, n) ? load(kOutType, out_address(m, n), 0) : 0;
   }

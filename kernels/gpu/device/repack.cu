@@ -8,13 +8,13 @@ namespace gemmd::device {
 
 constexpr int kFromBytes = bytes_of(kFromType);
 constexpr int kToBytes = bytes_of(kToType);
-constexpr int kChunk = 16 / kFromBytes;  // The elements that a thread takes from a row.
+constexpr int kChunk = repack_chunk(kFromBytes, kToBytes);
 
 constexpr int kWarps = kRepackThreads / 32;
 constexpr int kRowsEach = kRepackRows / kWarps;
 static_assert(kRepackRows == 32, "a block's rows share their MX scales");
 
-// Loads the 16 bytes at `column` of each row, wherever they lie. What lies past a row's end is of
+// Loads the chunk at `column` of each row, wherever they lie. What lies past a row's end is of
 // no account, since nothing reads the padding that it goes to.
 DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args, int batch,
                         int first_row, int column) {
@@ -44,7 +44,12 @@ DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args,
   for (int i = 0; i < kRowsEach; ++i) {
     const u32 skew = kAligned ? 0 : reinterpret_cast<u64>(starts[i]) % 16;
     const uint4* units = reinterpret_cast<const uint4*>(starts[i] - skew);
-    chunks[i] = units[0];
+    if (kAligned && kChunk * kFromBytes == 8) {
+      const u64 half = *reinterpret_cast<const u64*>(starts[i]);
+      chunks[i] = {static_cast<u32>(half), static_cast<u32>(half >> 32), 0, 0};
+    } else {
+      chunks[i] = units[0];
+    }
     if (!kAligned && skew + count * kFromBytes > 16) {
       highs[i] = units[1];
     }

@@ -19,17 +19,17 @@ struct Tile {
   DEVICE int n() const { return kSwap ? p : q; }
 };
 
-// Clusters walk the output in bands of `group` along P, back and forth along Q, so that those that
+// Clusters walk the output in bands along P, back and forth along Q, so that those that
 // run together read few distinct parts of A and B, and a band starts where the last one left L2.
 DEVICE Tile tile_at(const Schedule& schedule, u32 index, int p_in_cluster, int q_in_cluster) {
-  const u32 per_matrix = schedule.clusters_p * schedule.clusters_q;
-  const u32 per_band = schedule.group * schedule.clusters_q;
-  const u32 batch = index / per_matrix;
-  const u32 band = index % per_matrix / per_band;
-  const u32 in_band = index % per_matrix % per_band;
-  const u32 height = min(schedule.group, schedule.clusters_p - band * schedule.group);
-  const u32 p = band * schedule.group + in_band % height;
-  const u32 q = band % 2 == 0 ? in_band / height : schedule.clusters_q - 1 - in_band / height;
+  const TileOrder& order = schedule.order;
+  const u32 batch = order.matrix.quotient(index);
+  const u32 band = order.band.quotient(order.matrix.remainder(index));
+  const u32 in_band = order.band.remainder(order.matrix.remainder(index));
+  const Divisor height = band < order.full_bands ? order.height : order.last_height;
+  const u32 p = band * order.height.value() + height.remainder(in_band);
+  const u32 across = height.quotient(in_band);
+  const u32 q = band % 2 == 0 ? across : schedule.clusters_q - 1 - across;
   return {static_cast<int>(batch), static_cast<int>(p * schedule.cluster_p + p_in_cluster) * kTileP,
           static_cast<int>(q * schedule.cluster_q + q_in_cluster) * kTileQ};
 }

@@ -117,7 +117,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
                int xcds) {
   __shared__ Chunk stages[2][kStageChunks];
   const u32 place = place_on_xcd(blockIdx.x, gridDim.x, xcds);
-  const u32 tiles = gridDim.x / schedule.split_k;
+  const u32 tiles = gridDim.x / schedule.split_k.value();
   const int split = place / tiles;
   const Tile tile = tile_at(schedule, place % tiles, 0, 0);
   const int wave = __builtin_amdgcn_readfirstlane(threadIdx.x / kWaveLanes);
@@ -125,8 +125,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const int n = wave % kWavesN * kFragmentsN * kSide;
   const bool sum_rows = kHasBiasGrad && tile.n() + n == 0;
   const i64 all_stages = (gemm.k + kStageDepth - 1) / kStageDepth;
-  const int first_k = all_stages * split / schedule.split_k * kStageDepth;
-  const int end_k = all_stages * (split + 1) / schedule.split_k * kStageDepth;
+  const int first_k = all_stages * split / schedule.split_k.value() * kStageDepth;
+  const int end_k = all_stages * (split + 1) / schedule.split_k.value() * kStageDepth;
 
   // Multiply. One barrier a stage is enough: a wave that writes a stage again has passed the
   // barrier that all reach only after reading it.

@@ -1,0 +1,175 @@
+#pragma once
+
+// A chunk is 16 by kChunkQ of a warp's results. It leaves through a slot in shared memory, where it
+// lies as it will in the output.
+
+#include "epilogue.cuh"
+#include "tma.cuh"
+
+namespace gemmd::device {
+
+constexpr int kChunkRows = kSwap ? kChunkQ : 16;
+constexpr int kChunkColumns = kSwap ? 16 : kChunkQ;
+constexpr int kChunkValues = kChunkQ / 2;  // For each thread.
+constexpr int kSlotPitchBytes = kChunkColumns * kOutBytes;
+constexpr int kSlotBytes = kChunkRows * kSlotPitchBytes;
+static_assert(kTileQ % kChunkQ == 0 && kSlotPitchBytes <= 128 && kSlotBytes % 128 == 0);
+
+// The copy engine's swizzle for rows of this length.
+DEVICE int slot_offset(int row, int column) {
+  const int offset = row * kSlotPitchBytes + column * kOutBytes;
+  return offset ^ (offset >> 7 & (kSlotPitchBytes / 16 - 1)) << 4;
+}
+
+// Where a thread's value `i` lies.
+DEVICE int chunk_row(int i) { return kSwap ? fragment_column(i) : fragment_row(i); }
+DEVICE int chunk_column(int i) { return kSwap ? fragment_row(i) : fragment_column(i); }
+DEVICE int value_offset(int i) { return slot_offset(chunk_row(i), chunk_column(i)); }
+
+// Stores 16 by 16 values of two bytes, from column `q` of the chunk on.
+DEVICE void put_square(char* slot, const float* values, int q) {
+  const int lane = threadIdx.x % 32;
+  const int p_half = lane / 8 % 2 * 8;
+  const int q_half = q + lane / 16 * 8;
+  const int offset =
+      kSwap ? slot_offset(q_half + lane % 8, p_half) : slot_offset(p_half + lane % 8, q_half);
+  const auto pair = [&](int i) { return encode_pair(kOutType, values[i], values[i + 1]); };
+  store_matrices<kSwap>(shared_address(slot) + offset, {pair(0), pair(2), pair(4), pair(6)});
+}
+
+DEVICE void put_pairs(char* slot, const float (&values)[kChunkValues]) {
+#pragma unroll
+  for (int i = 0; i < kChunkValues; i += 2) {
+    if constexpr (kSwap) {
+      store(kOutType, slot + value_offset(i), 0, values[i]);
+      store(kOutType, slot + value_offset(i + 1), 0, values[i + 1]);
+    } else {
+      store_vector<kOutType, 2>(slot + value_offset(i), {values[i], values[i + 1]});
+    }
+  }
+}
+
+DEVICE void put_chunk(char* slot, const float (&values)[kChunkValues]) {
+  if (kOutBytes == 2 && kChunkQ >= 16) {
+#pragma unroll
+    for (int q = 0; q < kChunkQ; q += 16) {
+      put_square(slot, values + q / 2, q);
+    }
+  } else {
+    put_pairs(slot, values);
+  }
+}
+
+// What the output holds in a chunk before the call, on its way from memory. Loads of a thread's own
+// values would each touch eight lines, so it comes in units of 16 bytes and is sorted in a slot.
+class EarlierChunk {
+ public:
+  DEVICE void fetch(const Epilogue& epilogue, Tile chunk, bool whole_units) {
+    const int n = chunk.n() + column();
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) {
+      const int m = chunk.m() + row_of(i);
+      units_[i] = {};
+      if (whole_units && row_of(i) < kChunkRows && epilogue.covers(m, n)) {
+        units_[i] = *reinterpret_cast<const uint4*>(epilogue.out_address(m, n));
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kUnits && !whole_units; ++i) {
+      units_[i] = gather(epilogue, chunk.m() + row_of(i), n);
+    }
+  }
+
+  DEVICE void sort(char* slot, float (&values)[kChunkValues]) const {
+#pragma unroll
+    for (int i = 0; i < kUnits; ++i) {
+      if (row_of(i) < kChunkRows) {
+        *reinterpret_cast<uint4*>(slot + slot_offset(row_of(i), column())) = units_[i];
+      }
+    }
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kChunkValues; ++i) {
+      if constexpr (kOutBytes == 2 && !kSwap) {
+        const u32 pair = load_code(4, slot + value_offset(i & ~1), 0);
+        values[i] = decode(kOutType, pair >> i % 2 * 16 & 0xFFFF);
+      } else {
+        values[i] = load(kOutType, slot + value_offset(i), 0);
+      }
+    }
+    __syncwarp();
+  }
+
+ private:
+  static constexpr int kUnitsInRow = kSlotPitchBytes / 16;
+  static constexpr int kUnits = (kSlotBytes / 16 + 31) / 32;  // For each lane.
+
+  static DEVICE int row_of(int i) { return (i * 32 + threadIdx.x % 32) / kUnitsInRow; }
+  static DEVICE int column() { return threadIdx.x % kUnitsInRow * (16 / kOutBytes); }
+
+  static DEVICE uint4 gather(const Epilogue& epilogue, int m, int n) {
+    const char* from = epilogue.out_address(m, n);
+    u32 words[4] = {};
+#pragma unroll
+    for (int byte = 0; byte < 16; byte += kOutBytes) {
+      const bool inside = epilogue.covers(m, n + byte / kOutBytes);
+      words[byte / 4] |= (inside ? load_code(kOutBytes, from + byte, 0) : 0) << byte % 4 * 8;
+    }
+    return {words[0], words[1], words[2], words[3]};
+  }
+
+  uint4 units_[kUnits];
+};
+
+// For an output whose rows start anywhere. Eight lanes take a row, in aligned units of 16 bytes,
+// of which the first starts in the chunk before. Only a run's two ends go element by element.
+DEVICE void copy_out_realigned(const char* slot, const Epilogue& epilogue, Tile chunk,
+                               uint4 (&carried)[kChunkRows / 4], bool first, bool last) {
+  constexpr int kUnit = 16 / kOutBytes;
+  const int lane = threadIdx.x % 8;
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < kChunkRows / 4; ++i) {
+    const int row = threadIdx.x % 32 / 8 + i * 4;
+    const auto unit = [&](int at) {
+      return *reinterpret_cast<const uint4*>(slot + slot_offset(row, at % 8 * kUnit));
+    };
+    char* to = epilogue.out_address(chunk.m() + row, chunk.n());
+    const u32 head_bytes = -reinterpret_cast<u64>(to) % 16;
+    const uint4 before = unit(lane + 7);
+    const uint4 aligned = bytes_from(lane == 0 ? carried[i] : before, unit(lane), head_bytes);
+    carried[i] = before;
+    const bool inside = epilogue.covers(chunk.m() + row, chunk.n());
+    if (inside && (lane > 0 || !first)) {
+      reinterpret_cast<uint4*>(to + head_bytes)[lane - 1] = aligned;
+    }
+#pragma unroll
+    for (int j = 0; j < kUnit && (first || last); j += 8) {
+      const bool in_head = (j + lane) * kOutBytes < head_bytes;
+      const int column = j + lane + (in_head ? 0 : 7 * kUnit);
+      if (inside && j + lane < kUnit && (in_head ? first : last)) {
+        store_code(kOutBytes, to, column, load_code(kOutBytes, slot + slot_offset(row, column), 0));
+      }
+    }
+  }
+}
+
+// For its last tiles, and narrow chunks: neighbouring lanes write neighbouring elements.
+DEVICE void copy_out(const char* slot, const Epilogue& epilogue, Tile chunk) {
+  constexpr int kLanesInRow = kChunkColumns < 32 ? kChunkColumns : 32;
+  const int first_column = threadIdx.x % kLanesInRow;
+  __syncwarp();
+#pragma unroll 2
+  for (int row = threadIdx.x % 32 / kLanesInRow; row < kChunkRows; row += 32 / kLanesInRow) {
+    char* to = epilogue.out_address(chunk.m() + row, chunk.n() + first_column);
+#pragma unroll
+    for (int column = 0; column < kChunkColumns; column += kLanesInRow) {
+      const u32 code = load_code(kOutBytes, slot + slot_offset(row, first_column + column), 0);
+      if (epilogue.covers(chunk.m() + row, chunk.n() + first_column + column)) {
+        store_code(kOutBytes, to, column, code);
+      }
+    }
+  }
+}
+
+}  // namespace gemmd::device
