@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "kernels/fail.h"
-#include "kernels/stated_limits.h"
 #include "proto/descriptor.h"
 #include "server/log.h"
 
@@ -36,28 +34,14 @@ int bytes_in_full_socket(int socket) {
   return poll(&watched, 1, 0) == 0 && ioctl(socket, SIOCOUTQ, &bytes) == 0 ? bytes : 0;
 }
 
-std::string big_endian(uint32_t value) {
-  return {static_cast<char>(value >> 24), static_cast<char>(value >> 16),
-          static_cast<char>(value >> 8), static_cast<char>(value)};
-}
-
-// Of stream 0, with no flags. The length has three bytes, and the type one.
-std::string http2_frame(uint8_t type, const std::string& payload) {
-  return big_endian(payload.size() << 8 | type) + '\0' + big_endian(0) + payload;
-}
-
 }  // namespace
 
-void RpcConnections::add(int socket) {
+bool RpcConnections::add(int socket) {
   sockets_.erase(socket);
-  if (sockets_.size() >= kMaxConnections) {
+  if (sockets_.size() >= limit_) {
     forget_closed();
   }
-  if (sockets_.size() >= kMaxConnections) {
-    fail(ErrorCode::kResourceExhausted, "the daemon takes {} connections; close some",
-         kMaxConnections);
-  }
-  sockets_[socket] = {socket_inode(socket)};
+  return sockets_.size() < limit_ && sockets_.emplace(socket, Known{socket_inode(socket)}).second;
 }
 
 void RpcConnections::cut_stalled(double patience_s) {
@@ -87,19 +71,6 @@ void RpcConnections::cut_all() {
 void RpcConnections::forget_closed() {
   std::erase_if(sockets_,
                 [](const auto& one) { return socket_inode(one.first) != one.second.inode; });
-}
-
-std::string refusal_frames(const Error& error) {
-  constexpr uint8_t kSettings = 4;
-  constexpr uint8_t kGoAway = 7;
-  // The gRPC protocol reads these as RESOURCE_EXHAUSTED and PERMISSION_DENIED.
-  constexpr uint32_t kEnhanceYourCalm = 11;
-  constexpr uint32_t kInadequateSecurity = 12;
-  constexpr uint32_t kLastStream = 0;
-  const uint32_t code =
-      error.code() == ErrorCode::kPermissionDenied ? kInadequateSecurity : kEnhanceYourCalm;
-  return http2_frame(kSettings, "") +
-         http2_frame(kGoAway, big_endian(kLastStream) + big_endian(code) + error.what());
 }
 
 }  // namespace gemmd::server

@@ -3,9 +3,7 @@
 #include <sys/types.h>
 
 #include <map>
-#include <string>
 
-#include "gemmd/error.h"
 #include "server/clock.h"
 
 // What the daemon must do for itself about connections, since gRPC does not accept them.
@@ -16,8 +14,10 @@ namespace gemmd::server {
 // thread uses it.
 class RpcConnections {
  public:
-  // Throws kResourceExhausted at the limit.
-  void add(int socket);
+  explicit RpcConnections(size_t limit) : limit_(limit) {}
+
+  // False at the limit.
+  bool add(int socket);
 
   // gRPC waits for ever to write to a full socket, even for a call that is cancelled, and even to
   // shut down. These end that wait.
@@ -33,11 +33,9 @@ class RpcConnections {
 
   void forget_closed();
 
+  const size_t limit_;
   std::map<int, Known> sockets_;
   Clock::time_point last_look_ = {};
 };
-
-// The HTTP/2 frames that turn a new connection away, for kPermissionDenied or kResourceExhausted.
-std::string refusal_frames(const Error& error);
 
 }  // namespace gemmd::server

@@ -17,12 +17,21 @@
 #include "server/stream_waits.h"
 
 namespace gemmd::server {
+namespace {
+
+// So many past the limit are told why at one time, and any more are closed.
+constexpr size_t kMaxRefusedConnections = 128;
+
+}  // namespace
 
 // It is given no port, so it has only the connections that it adopts.
 class RpcServer::Entrance {
  public:
-  Entrance(Daemon& daemon, http::WebServer& web, Caller caller)
-      : service_(make_service(daemon, web, caller, waits_)) {
+  // With no caller, it is for the connections past the limit.
+  Entrance(Daemon& daemon, http::WebServer& web, std::optional<Caller> caller)
+      : service_(caller ? make_service(daemon, web, *caller, waits_)
+                        : make_overflow_service(daemon, web, waits_)),
+        connections_(caller ? kMaxConnections : kMaxRefusedConnections) {
     constexpr int kStreamWindowBytes = 4 << 20;
     grpc::ServerBuilder builder;
     builder.RegisterService(service_.get());
@@ -34,6 +43,10 @@ class RpcServer::Entrance {
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     // With fewer, a thread is made and ended for many calls.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
+    if (!caller) {  // A client that keeps its connection must come again, when there may be room.
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 2000);
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, 2000);
+    }
     server_ = builder.BuildAndStart();
     if (!server_) {
       fail(ErrorCode::kInternal, "cannot start the gRPC server");
@@ -56,10 +69,14 @@ class RpcServer::Entrance {
     connections_.cut_stalled(patience_s);
   }
 
-  void adopt(Descriptor& connection) {
-    connections_.add(connection.get());
+  // Takes it if there is room.
+  bool adopt(Descriptor& connection) {
+    if (!connections_.add(connection.get())) {
+      return false;
+    }
     fcntl(connection.get(), F_SETFL, O_NONBLOCK);
     grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+    return true;
   }
 
  private:
@@ -69,7 +86,8 @@ class RpcServer::Entrance {
   RpcConnections connections_;
 };
 
-RpcServer::RpcServer(Daemon& daemon, http::WebServer& web, bool has_guests) {
+RpcServer::RpcServer(Daemon& daemon, http::WebServer& web, bool has_guests)
+    : daemon_(daemon), web_(web) {
   // Debian builds Abseil with this debugging aid on, which slows every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::EnableDefaultHealthCheckService(true);
@@ -89,8 +107,15 @@ void RpcServer::end_stalls(double patience_s) {
   }
 }
 
-void RpcServer::adopt(Descriptor& connection, Caller caller) {
-  (caller == Caller::kOwner ? owners_ : guests_)->adopt(connection);
+void RpcServer::adopt(Descriptor connection, Caller caller) {
+  if ((caller == Caller::kOwner ? owners_ : guests_)->adopt(connection)) {
+    return;
+  }
+  // A GOAWAY would be cheaper, but stock clients answer it by connecting again without end.
+  if (!overflow_) {
+    overflow_ = std::make_unique<Entrance>(daemon_, web_, std::nullopt);
+  }
+  overflow_->adopt(connection);
 }
 
 }  // namespace gemmd::server

@@ -48,8 +48,14 @@ Watch watch_of(Context* context) {
 
 class Service final : public v1::Gemmd::Service {
  public:
-  Service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits)
-      : daemon_(daemon), cache_(daemon.cache()), web_(web), caller_(caller), waits_(waits) {}
+  Service(Daemon& daemon, http::WebServer& web, Caller caller, StreamWaits& waits,
+          size_t most_calls, std::string refusal)
+      : daemon_(daemon),
+        cache_(daemon.cache()),
+        web_(web),
+        caller_(caller),
+        waits_(waits),
+        calls_(most_calls, std::move(refusal)) {}
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneEvent>* writer) override {
@@ -276,15 +282,23 @@ class Service final : public v1::Gemmd::Service {
   http::WebServer& web_;
   const Caller caller_;
   StreamWaits& waits_;
-  Quota calls_{kMaxCalls,
-               fmt::format("the daemon takes {} calls at once; wait for some to end", kMaxCalls)};
+  Quota calls_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller,
                                             StreamWaits& waits) {
-  return std::make_unique<Service>(daemon, web, caller, waits);
+  return std::make_unique<Service>(
+      daemon, web, caller, waits, kMaxCalls,
+      fmt::format("the daemon takes {} calls at once; wait for some to end", kMaxCalls));
+}
+
+std::unique_ptr<grpc::Service> make_overflow_service(Daemon& daemon, http::WebServer& web,
+                                                     StreamWaits& waits) {
+  return std::make_unique<Service>(
+      daemon, web, Caller::kGuest, waits, 0,
+      fmt::format("the daemon takes {} connections; close some", kMaxConnections));
 }
 
 }  // namespace gemmd::server

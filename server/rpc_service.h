@@ -21,4 +21,8 @@ class WebServer;
 std::unique_ptr<grpc::Service> make_service(Daemon& daemon, http::WebServer& web, Caller caller,
                                             StreamWaits& waits);
 
+// Refuses each of them, since its connection is past the limit.
+std::unique_ptr<grpc::Service> make_overflow_service(Daemon& daemon, http::WebServer& web,
+                                                     StreamWaits& waits);
+
 }  // namespace gemmd::server

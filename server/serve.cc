@@ -15,7 +15,6 @@
 #include "server/http/web_server.h"
 #include "server/log.h"
 #include "server/premises.h"
-#include "server/rpc_connections.h"
 #include "server/rpc_server.h"
 
 namespace gemmd::server {
@@ -64,18 +63,22 @@ void raise_file_limit() {
   }
 }
 
-// Gives the next connection, if there is one, to `adopt`, which throws an Error to refuse it.
+// Gives the next connection, if there is one, to `adopt`, unless it is a stranger's. A stranger is
+// sent `refusal`, if there is a way to say one.
 template <class Adopt>
 void admit(const Listener& listener, std::optional<gid_t> group,
            std::string (*refusal)(const Error&), const Adopt& adopt) {
   Descriptor connection = accept_from(listener.get());
   try {
     if (connection) {
-      adopt(connection, identify_caller(connection.get(), group));
+      const Caller caller = identify_caller(connection.get(), group);
+      adopt(std::exchange(connection, {}), caller);
     }
   } catch (const Error& error) {
     log(Level::kWarning, "refused a connection: {}", error.what());
-    send_all(connection.get(), refusal(error));
+    if (connection && refusal != nullptr) {
+      send_all(connection.get(), refusal(error));
+    }
   }
 }
 
@@ -99,9 +102,9 @@ std::string accept_clients(const Settings& settings, Daemon& daemon, RpcServer& 
     if (ready > 0 && watched[0].revents != 0) {
       return "on a signal";
     }
-    admit(main, settings.group, refusal_frames,
-          [&](Descriptor& connection, Caller caller) { rpc.adopt(connection, caller); });
-    admit(side, settings.group, refusal_line, [&](Descriptor& connection, Caller /*caller*/) {
+    admit(main, settings.group, nullptr,
+          [&](Descriptor connection, Caller caller) { rpc.adopt(std::move(connection), caller); });
+    admit(side, settings.group, refusal_line, [&](Descriptor connection, Caller /*caller*/) {
       daemon.attachments().attach(std::move(connection));
     });
     rpc.end_stalls(settings.client_patience_s());

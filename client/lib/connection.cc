@@ -116,22 +116,6 @@ struct Connection::Exchange {
     return 0;
   }
 
-  // The daemon turns a connection away with one of these two codes, and the reason as text.
-  static int on_frame(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* user) {
-    if (frame->hd.type != NGHTTP2_GOAWAY) {
-      return 0;
-    }
-    const nghttp2_goaway& refusal = frame->goaway;
-    const bool is_denial = refusal.error_code == NGHTTP2_INADEQUATE_SECURITY;
-    if (is_denial || refusal.error_code == NGHTTP2_ENHANCE_YOUR_CALM) {
-      auto& self = *static_cast<Exchange*>(user);
-      self.status =
-          grpc_code_of(is_denial ? ErrorCode::kPermissionDenied : ErrorCode::kResourceExhausted);
-      self.message.assign(refusal.opaque_data, refusal.opaque_data + refusal.opaque_data_len);
-    }
-    return 0;
-  }
-
   static int on_close(nghttp2_session* /*session*/, int32_t /*stream*/, uint32_t /*reason*/,
                       void* user) {
     static_cast<Exchange*>(user)->closed = true;
@@ -149,7 +133,6 @@ Connection::Connection(Descriptor socket)
   }
   nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, Exchange::on_data);
   nghttp2_session_callbacks_set_on_header_callback(callbacks, Exchange::on_header);
-  nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, Exchange::on_frame);
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, Exchange::on_close);
   nghttp2_session* session = nullptr;
   const int failure = nghttp2_session_client_new(&session, callbacks, exchange_.get());

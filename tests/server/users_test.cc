@@ -88,8 +88,13 @@ TEST_F(Users, AStrangerIsRefusedEvenIfTheSocketsAreLeftOpenToAll) {
     fs::permissions(side_socket, fs::perms::all);
     {
       const ActingAs stranger(kStranger, {kTeam + 1});
-      expect_both_sockets_refuse(has_group ? "serves user 60001 and group 60010, not user 60003"
-                                           : "serves user 60001, not user 60003");
+      EXPECT_TRUE(fails(kDenied,
+                        has_group ? "serves user 60001 and group 60010, not user 60003"
+                                  : "serves user 60001, not user 60003",
+                        [&] { new_client().allocate_shared(64); }));
+      // Nothing that a stranger sends is read, so gRPC cannot say why.
+      EXPECT_TRUE(
+          fails(ErrorCode::kUnavailable, "closed the connection", [&] { new_client().status(); }));
     }
     daemon.stop(SIGTERM);
   }
