@@ -43,3 +43,11 @@ if(GEMMD_TESTS)
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
+
+# No time is spent in these, and optimising them once instrumented takes minutes.
+foreach(target gemmd_server gemmd_client gemmctl gemmctl_text gemmd_faulty gemmd_test_daemon
+               gemmd_daemon_fixture hip_test)
+  if(GEMMD_SANITIZE AND TARGET ${target})
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endforeach()
