@@ -100,6 +100,7 @@ case "$#:${1:-}" in
   1:tsan)
     configure_sanitized build/tsan thread -DGEMMD_CUDA=OFF
     compile build/tsan --target "${TSAN_TARGETS[@]}"
+    export TSAN_OPTIONS=die_after_fork=0 # Two tests start threads in a forked child.
     for target in "${TSAN_TARGETS[@]}"; do
       "build/tsan/$target" --gtest_brief=1 --gtest_filter='-*Gpu*'
     done
