@@ -1,5 +1,7 @@
 #include "server/program.h"
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 
 #include "kernels/fail.h"
@@ -134,10 +136,15 @@ int report_failure(const std::exception& error, int status) {
 
 int run_program(int argc, char** argv, OpenBackend open, OpenCatalog describe,
                 const CacheLimits& limits) {
+  // Otherwise the heap shrinks after each long list of GEMMs, and faults its pages in for the next.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
   try {
     if (argc == 5 && argv[1] == kWorkerFlag) {
       run_worker(argv[2], argv[3], std::stod(argv[4]), open);
     }
+    // There would be eight heaps for each core, and each keeps what its calls once needed.
+    mallopt(M_ARENA_MAX, 2);
     return run_daemon(argc, argv, describe, limits);
   } catch (const AddressTaken& error) {
     return report_failure(error, kExitAddressTaken);
