@@ -95,7 +95,10 @@ case "$#:${1:-}" in
     compile build/asan --target "${tests[@]}"
     # The examples link libgemmd.so into programs that have no sanitizer.
     ctest --test-dir build/asan --output-on-failure --no-tests=error --parallel "$(nproc)" \
-      --label-exclude gpu --exclude-regex '^Examples'
+      --label-exclude gpu --exclude-regex '^Examples|MemoryLevelsOff'
+    # Freed memory that the sanitizer holds back would count as growth.
+    ASAN_OPTIONS=quarantine_size_mb=0 \
+      ctest --test-dir build/asan --output-on-failure --tests-regex MemoryLevelsOff
     ;;
   1:tsan)
     configure_sanitized build/tsan thread -DGEMMD_CUDA=OFF
