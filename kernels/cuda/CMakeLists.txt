@@ -28,16 +28,17 @@ add_library(gemmd_cuda STATIC
   hardware.cc
   hopper.cc
   hopper_config.cc
+  hopper_launch.cc
   hopper_model.cc
   hopper_space.cc
   launcher.cc
   library.cc
   memory.cc
-  next_weights.cc
   nvrtc.cc
   platform.cc
   portable.cc
   replay.cc
+  tensor_map.cc
   tiled.cc)
 file(GLOB device_files CONFIGURE_DEPENDS device/* ../gpu/device/*)
 gemmd_embed(gemmd_cuda cuda_device_files ${device_files})

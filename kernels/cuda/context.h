@@ -22,6 +22,8 @@ class Context final : public Runtime {
 
   Function function(const std::string& code, const char* name, bool uses_shared_memory) override;
 
+  void launch_with(const Launch& launch, Stream stream, void** arguments) const override;
+
   Stream create_stream() const override;
   void destroy_stream(Stream stream) const override;
   void synchronize(Stream stream) const override;
@@ -42,7 +44,6 @@ class Context final : public Runtime {
   int enter() const override;
   void leave(int pushed) const override;
   int exchange_capture_mode(int mode) const override;
-  void launch_with(const Launch& launch, Stream stream, void** arguments) const override;
 
   int ordinal_;
   std::string arch_;

@@ -11,7 +11,6 @@
 namespace gemmd::cuda {
 namespace {
 
-constexpr int kSlabBytes = 128;
 constexpr int kMaxSumRegisters = 208;  // Of a consumer's 232.
 constexpr int kPortableClusterBlocks = 8;
 
@@ -64,7 +63,7 @@ const char* tile_refusal(const Problem& p, const HopperConfig& config, const Hop
     return "tile_m must be a multiple of 8, and tile_n of 16";
   }
   if (!std::has_single_bit(static_cast<unsigned>(config.tile_k)) ||
-      config.tile_k * size_bytes(p.a_dtype) < kSlabBytes) {
+      config.tile_k * size_bytes(p.a_dtype) < device::kRowBytes) {
     return "tile_k must be a power of two that covers 128 bytes of A";
   }
   if (shape.sum_registers > kMaxSumRegisters || bands * config.tile_q() > 384) {
@@ -125,7 +124,8 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   const int bands = config.tile_p() / 64 / config.consumers;
   shape.sum_registers = (bands + promotes) * config.tile_q() / 2 +
                         (config.widen ? std::min(config.tile_k / 4, 32) : 0);
-  shape.store_q = std::gcd(config.tile_q(), std::min(64, kSlabBytes / size_bytes(p.out_dtype)));
+  shape.store_q =
+      std::gcd(config.tile_q(), std::min(64, device::kRowBytes / size_bytes(p.out_dtype)));
 
   shape.exchange_bytes = exchange_bytes(p, config);
   const auto bytes_with = [&](int slots) {

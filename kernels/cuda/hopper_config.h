@@ -14,7 +14,7 @@ struct HopperConfig {
   int consumers = 0;  // Warpgroups that multiply.
   int widen = 0;      // Whether FP8 weights become 16-bit in registers, not in a repack.
 
-  // These need no new compilation.
+  // These reach the kernel at run time. The first two can still change how it is compiled.
   int stages = 0;
   int split_k = 1;    // With 1, a block takes tile after tile.
   int cluster_m = 1;  // How many tiles share their loads.

@@ -10,6 +10,7 @@
 #include "client/lib/channel.h"
 #include "kernels/devices.h"
 #include "tests/server/test_daemon.h"
+#include "tuner/statistics.h"
 
 namespace gemmd {
 namespace {
@@ -31,11 +32,8 @@ std::vector<double> median_times_us(const std::vector<Work>& works, int repeats,
           std::chrono::duration<double, std::micro>(Clock::now() - start).count() / repeats);
     }
   }
-  std::vector<double> medians;
-  for (std::vector<double>& times : samples) {
-    std::ranges::sort(times);
-    medians.push_back(times[times.size() / 2]);
-  }
+  std::vector<double> medians(samples.size());
+  std::ranges::transform(samples, medians.begin(), median);
   return medians;
 }
 

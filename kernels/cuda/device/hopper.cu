@@ -4,6 +4,7 @@
 // A block takes tile after tile, or else its share of one tile along K. With kSwap the weights take
 // the tensor cores' 64-row side, and the tokens the side that can be as narrow as 8.
 
+#include "hopper_drain.cuh"
 #include "hopper_exchange.cuh"
 #include "hopper_produce.cuh"
 #include "hopper_warm.cuh"
@@ -28,9 +29,9 @@ DEVICE void prepare(const Schedule& schedule, char* shared, int warp) {
   if (elect_one()) {
 #pragma unroll 1
     for (int stage = warp; stage < schedule.stages; stage += kThreads / 32) {
-      Barrier{base + stage * 16}.init(2);
-      Barrier{base + stage * 16 + 8}.init(4 * kConsumers *
-                                          (schedule.cluster_p + schedule.cluster_q - 1));
+      full_barrier(base, stage).init(2);
+      empty_barrier(base, stage)
+          .init(4 * kConsumers * (schedule.cluster_p + schedule.cluster_q - 1));
     }
 #pragma unroll 1
     for (int i = warp; i < kSingleUseBarriers; i += kThreads / 32) {

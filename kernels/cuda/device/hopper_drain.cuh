@@ -69,7 +69,7 @@ class Drain {
       const int m = strip.m() + i / kLinesAcross;
       const int n = strip.n() + i % kLinesAcross * kLine;
       if (epilogue.covers(m, n)) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(epilogue.out_address(m, n)));
+        prefetch_line(epilogue.out_address(m, n));
       }
     }
   }
@@ -176,33 +176,6 @@ class Drain {
   bool by_tma_;
   bool adds_in_place_;
   u32 used_ = 0;
-};
-
-// The producer asks for a tile's part of C during its last stages, a strip at a time. Any earlier,
-// and the operands that stream through L2 would push it out again.
-class EarlierPrefetch {
- public:
-  DEVICE EarlierPrefetch(const TensorMap& map, Tile tile, bool wanted)
-      : map_(map), tile_(tile), strip_(wanted ? 0 : kStrips) {}
-
-  DEVICE void advance(int stages_left) {
-    for (; kAccumulate && strip_ < kStrips && (kStrips - strip_) * kStagesEach >= stages_left;
-         ++strip_) {
-#pragma unroll
-      for (int q = 0; q < kTileQ; q += kChunkQ) {
-        const Tile chunk = {tile_.batch, tile_.p + strip_ * 16, tile_.q + q};
-        tma_prefetch(map_, {chunk.n(), chunk.m(), chunk.batch}, l2_policy(false));
-      }
-    }
-  }
-
- private:
-  static constexpr int kStrips = kTileP / 16;
-  static constexpr int kStagesEach = kStrips <= 8 ? 2 : 1;
-
-  const TensorMap& map_;
-  Tile tile_;
-  int strip_;
 };
 
 }  // namespace gemmd::device

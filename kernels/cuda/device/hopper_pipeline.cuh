@@ -34,6 +34,11 @@ struct StagePart {
 using PartP = StagePart<kTileP, kPType, kPIsKMajor, 0>;
 using PartQ = StagePart<kTileQ, kQType, kQIsKMajor, PartP::kEnd>;
 constexpr int kStageBytes = PartQ::kEnd;
+
+// Shared memory starts with two barriers for each stage.
+DEVICE Barrier full_barrier(u32 base, u32 stage) { return {base + stage * 16}; }
+DEVICE Barrier empty_barrier(u32 base, u32 stage) { return {base + stage * 16 + 8}; }
+
 // After the stages' barriers come those that are used once: for the start, and for the exchange.
 constexpr int kStartedOffset = kMaxStages * 16;
 constexpr int kArrivedOffset = kStartedOffset + 8;
@@ -78,8 +83,8 @@ class Ring {
  public:
   DEVICE Ring(u32 shared_base, int stages) : base_(shared_base), stages_(stages) {}
 
-  DEVICE Barrier full() const { return {base_ + stage_ * 16}; }
-  DEVICE Barrier empty() const { return {base_ + stage_ * 16 + 8}; }
+  DEVICE Barrier full() const { return full_barrier(base_, stage_); }
+  DEVICE Barrier empty() const { return empty_barrier(base_, stage_); }
   DEVICE u32 offset() const { return kHopperHeaderBytes + stage_ * kStageBytes; }
   DEVICE u32 address() const { return base_ + offset(); }
   DEVICE void wait_until_full() const { full().wait(lap_); }

@@ -3,7 +3,6 @@
 // The Hopper kernel's two producers. One thread alone could not issue small stages as fast as they
 // are multiplied, so A and B each have their own.
 
-#include "hopper_drain.cuh"
 #include "hopper_pipeline.cuh"
 
 namespace gemmd::device {
@@ -20,6 +19,33 @@ DEVICE int early_stages(const Schedule& schedule, const Place& place) {
 DEVICE int first_unrequested_stage(const Schedule& schedule, const Place& place) {
   return min(early_stages(schedule, place) + schedule.prefetch_stages, place.k_blocks);
 }
+
+// A's producer asks for a tile's part of C during its last stages, a strip at a time. Any earlier,
+// and the operands that stream through L2 would push it out again.
+class EarlierPrefetch {
+ public:
+  DEVICE EarlierPrefetch(const TensorMap& map, Tile tile, bool wanted)
+      : map_(map), tile_(tile), strip_(wanted ? 0 : kStrips) {}
+
+  DEVICE void advance(int stages_left) {
+    for (; kAccumulate && strip_ < kStrips && (kStrips - strip_) * kStagesEach >= stages_left;
+         ++strip_) {
+#pragma unroll
+      for (int q = 0; q < kTileQ; q += kChunkQ) {
+        const Tile chunk = {tile_.batch, tile_.p + strip_ * 16, tile_.q + q};
+        tma_prefetch(map_, {chunk.n(), chunk.m(), chunk.batch}, l2_policy(false));
+      }
+    }
+  }
+
+ private:
+  static constexpr int kStrips = kTileP / 16;
+  static constexpr int kStagesEach = kStrips <= 8 ? 2 : 1;
+
+  const TensorMap& map_;
+  Tile tile_;
+  int strip_;
+};
 
 template <class Part>
 DEVICE void produce_a(const GemmArguments& gemm, const Schedule& schedule, const Place& place,

@@ -23,8 +23,7 @@ DEVICE void prefetch_first_scales(const GemmArguments& gemm, Tile tile, int k_bl
 #pragma unroll
     for (int ahead = 0; ahead <= 64; ahead += 32) {
       const int block = min(k_block * (kTileK / 32) + ahead, (gemm.k - 1) / 32);
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(
-          view.data + index_in(view, tile.batch, line, block * view.stride)));
+      prefetch_line(view.data + index_in(view, tile.batch, line, block * view.stride));
     }
   }
 }

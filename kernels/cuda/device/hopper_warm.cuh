@@ -35,8 +35,7 @@ DEVICE const char* weight_line(const GemmArguments& gemm, Tile tile, int first_k
 DEVICE void ask_for_first_weights(const GemmArguments& gemm, const Schedule& schedule,
                                   const Place& place) {
   const Tile tile = tile_at(schedule, cluster_index(), place.p, place.q);
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(
-      weight_line(gemm, tile, place.first_k_block * kTileK, threadIdx.x)));
+  prefetch_line(weight_line(gemm, tile, place.first_k_block * kTileK, threadIdx.x));
 }
 
 // One warp of a block that has started early runs this, until `started` says that the block may

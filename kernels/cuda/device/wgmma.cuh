@@ -10,8 +10,6 @@
 
 namespace gemmd::device {
 
-// Operands lie in shared memory in rows of 128 bytes, swizzled in groups of eight rows.
-constexpr int kRowBytes = 128;
 constexpr int kSquareBytes = 64 * kRowBytes;
 
 // A K-major operand has one row for each line. Otherwise it has squares of 64 along K by 64 lines.

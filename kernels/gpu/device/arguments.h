@@ -96,7 +96,7 @@ struct Schedule {
   int tma_store;  // Whether the output's alignment lets the copy engine write it.
 };
 
-// The first bytes of the weights that a later kernel will read; see cuda/next_weights.h.
+// The first bytes of the weights that a later kernel will read; see cuda/hopper_launch.h.
 struct NextWeights {
   const char* data;
   int pieces;
@@ -132,6 +132,7 @@ constexpr int repack_chunk(int from_bytes, int to_bytes) {
 }
 
 // The shared memory of the Hopper family: barriers, a tile of ones, the stages, the store slots.
+inline constexpr int kRowBytes = 128;  // Operands lie in such rows, swizzled in groups of eight.
 inline constexpr int kMaxStages = 32;
 inline constexpr int kHopperHeaderBytes = 2048;
 inline constexpr int kMaxStoreSlots = 8;

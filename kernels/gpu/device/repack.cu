@@ -47,6 +47,8 @@ DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args,
     if (kAligned && kChunk * kFromBytes == 8) {
       const u64 half = *reinterpret_cast<const u64*>(starts[i]);
       chunks[i] = {static_cast<u32>(half), static_cast<u32>(half >> 32), 0, 0};
+    } else if (kAligned && kChunk * kFromBytes == 4) {
+      chunks[i] = {load_code(4, starts[i], 0), 0, 0, 0};
     } else {
       chunks[i] = units[0];
     }

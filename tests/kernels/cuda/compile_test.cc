@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <map>
+
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/nvrtc.h"
 #include "tests/kernels/cuda/absent_gpu.h"
@@ -105,10 +107,11 @@ TEST_F(CudaCompile, AGuessThatSpillsIsFollowedByAHopperKernelThatDoesNot) {
 
 TEST_F(CudaCompile, PortableKernelsCompileForEveryArchitecture) {
   const std::vector<Problem> problems = sample_problems();
-  size_t next = 0;
-  for (const char* arch : {"sm_80", "sm_89", "sm_90", "sm_100", "sm_120"}) {
+  const std::map<std::string, size_t> other_problems = {
+      {"sm_80", 0}, {"sm_89", 2}, {"sm_90", 5}, {"sm_100", 4}, {"sm_120", 6}};
+  for (const auto& [arch, other] : other_problems) {
     // FP8 is where the architectures differ, so each takes that and one other problem.
-    for (const size_t index : {size_t{3}, next++ * 3 / 2}) {
+    for (const size_t index : {size_t{3}, other}) {
       expect_guess_builds(*portable_family(absent_gpu(arch)), arch, problems.at(index));
     }
   }

@@ -1,0 +1,72 @@
+// What the launcher does to a graph for speed, which no result shows.
+
+#include "kernels/cuda/capture.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "kernels/cuda/hopper_launch.h"
+#include "kernels/devices.h"
+
+namespace gemmd::cuda {
+namespace {
+
+device::NextWeights next_weights_of(CUgraphNode kernel) {
+  constexpr int kLastParameter = 5;
+  CUDA_KERNEL_NODE_PARAMS launch = {};
+  check(driver().cuGraphKernelNodeGetParams(kernel, &launch), "read a captured launch");
+  return *static_cast<const device::NextWeights*>(launch.kernelParams[kLastParameter]);
+}
+
+TEST(CaptureOnGpu, AKernelStartsEarlyAfterOneOfOursAndIsPrefetchedForAcrossOthers) {
+  const std::string device = visible_devices().front();
+  if (device == "cpu") {
+    GTEST_SKIP() << "there is no GPU";
+  }
+  const std::unique_ptr<Backend> backend = open_backend(device);
+  if (!backend->catalog().fingerprint("hopper") || driver().capture_info == nullptr) {
+    GTEST_SKIP() << "it needs sm_90 and a driver of 12.3 or later";
+  }
+  constexpr int64_t kSide = 512;
+  constexpr int64_t kMatrixBytes = 2 * kSide * kSide;
+  const auto memory = backend->allocate(5 * kMatrixBytes);
+  const auto matrix = [&](int index) { return memory->data() + index * kMatrixBytes; };
+  const auto call = [&](int weights) {
+    return checked(Gemm{.problem = {1, kSide, kSide},
+                        .a = {matrix(3)},
+                        .b = {matrix(weights)},
+                        .out = {matrix(4)},
+                        .constant_b = true});
+  };
+  const std::vector<Config> defaults = backend->catalog().defaults(call(0).problem);
+  const auto config = std::ranges::find(defaults, "hopper", &Config::family);
+  ASSERT_NE(config, defaults.end());
+  const auto executable = backend->launcher().load(backend->build(call(0).problem, *config));
+  const auto other_kernel = [&] { backend->fill_normal(matrix(3), DType::kBF16, kSide, 1); };
+  other_kernel();
+
+  const Context& context = Context::of(backend->catalog().device().ordinal);
+  const Context::Scope scope(context);
+  const auto stream = static_cast<CUstream>(backend->stream());
+  const auto captured = [&](int weights) {
+    executable->launch(call(weights), {}, stream);
+    return capture_point(stream).value_or(CapturePoint{}).node;
+  };
+  const auto graph = context.capture(stream, [&] {
+    CUgraphNode first = captured(0);
+    CUgraphNode second = captured(1);
+    other_kernel();
+    CUgraphNode third = captured(2);
+    EXPECT_TRUE(starts_early(second));
+    EXPECT_FALSE(starts_early(third));
+    EXPECT_EQ(next_weights_of(first).pieces, 0);
+    EXPECT_EQ(static_cast<const void*>(next_weights_of(second).data), matrix(2));
+    EXPECT_EQ(next_weights_of(second).pieces * device::kNextWeightsPieceBytes, kMatrixBytes);
+    EXPECT_EQ(next_weights_of(third).pieces, 0);
+  });
+  EXPECT_GT(graph->time_us(), 0);
+}
+
+}  // namespace
+}  // namespace gemmd::cuda
