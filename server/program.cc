@@ -81,7 +81,8 @@ int run_daemon(int argc, char** argv, OpenCatalog describe, const CacheLimits& l
       ->type_name("GROUP");
   app.add_option("--cache", cache, "The cache; else GEMMD_CACHE or the XDG default")
       ->type_name("FILE");
-  app.add_option("--device", settings.devices, "cpu, cuda:N or a UUID; all, unless some are named")
+  app.add_option("--device", settings.devices,
+                 "cpu, cuda:N, hip:N or a UUID; all, unless some are named")
       ->type_name("DEVICE");
   app.add_option("--http", endpoint,
                  "Serve the dashboard and /metrics; HOST is 127.0.0.1 if left out")

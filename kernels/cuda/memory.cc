@@ -1,45 +1,18 @@
 #include "kernels/cuda/context.h"
 
 #include <cstring>
-#include <functional>
 
 #include "kernels/fail.h"
+#include "kernels/gpu/owned_memory.h"
 
 namespace gemmd::cuda {
-namespace {
-
-class GpuMemory : public Memory {
- public:
-  GpuMemory(const Context& context, std::function<void()> release)
-      : context_(context), release_(std::move(release)) {}
-  GpuMemory(const GpuMemory&) = delete;
-  GpuMemory& operator=(const GpuMemory&) = delete;
-
-  ~GpuMemory() override {
-    const Context::Scope scope(context_);
-    release_();
-  }
-
-  std::byte* data() const override { return as_pointer(address); }
-  uint64_t size_bytes() const override { return bytes; }
-
-  CUdeviceptr address = 0;
-  size_t bytes = 0;
-
- private:
-  const Context& context_;
-  std::function<void()> release_;
-};
-
-}  // namespace
 
 std::unique_ptr<Memory> Context::allocate(uint64_t size_bytes) const {
   CUdeviceptr address = 0;
   check(driver().cuMemAlloc(&address, std::max<uint64_t>(size_bytes, 1)),
         fmt::format("allocate {} bytes on the GPU", size_bytes));
-  auto memory = std::make_unique<GpuMemory>(*this, [address] { driver().cuMemFree(address); });
-  memory->address = address;
-  memory->bytes = size_bytes;
+  auto memory = std::make_unique<OwnedMemory>(*this, [address] { driver().cuMemFree(address); });
+  memory->place(as_pointer(address), size_bytes);
   return memory;
 }
 
@@ -47,9 +20,10 @@ std::unique_ptr<Memory> Context::map_host(void* mapping, uint64_t size_bytes) co
   check(driver().cuMemHostRegister(mapping, size_bytes, CU_MEMHOSTREGISTER_DEVICEMAP),
         fmt::format("pin {} bytes of host memory", size_bytes));
   auto memory =
-      std::make_unique<GpuMemory>(*this, [mapping] { driver().cuMemHostUnregister(mapping); });
-  check(driver().cuMemHostGetDevicePointer(&memory->address, mapping, 0), "map host memory");
-  memory->bytes = size_bytes;
+      std::make_unique<OwnedMemory>(*this, [mapping] { driver().cuMemHostUnregister(mapping); });
+  CUdeviceptr address = 0;
+  check(driver().cuMemHostGetDevicePointer(&address, mapping, 0), "map host memory");
+  memory->place(as_pointer(address), size_bytes);
   return memory;
 }
 
@@ -63,9 +37,12 @@ std::unique_ptr<Memory> Context::open_shared(const std::string& handle) const {
   check(driver().cuIpcOpenMemHandle(&address, raw, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
         "open the CUDA IPC handle");
   auto memory =
-      std::make_unique<GpuMemory>(*this, [address] { driver().cuIpcCloseMemHandle(address); });
-  check(driver().cuMemGetAddressRange(&memory->address, &memory->bytes, address),
+      std::make_unique<OwnedMemory>(*this, [address] { driver().cuIpcCloseMemHandle(address); });
+  CUdeviceptr base = 0;
+  size_t size_bytes = 0;
+  check(driver().cuMemGetAddressRange(&base, &size_bytes, address),
         "measure the shared allocation");
+  memory->place(as_pointer(base), size_bytes);
   return memory;
 }
 

@@ -3,33 +3,9 @@
 #include <cstring>
 
 #include "kernels/fail.h"
+#include "kernels/gpu/owned_memory.h"
 
 namespace gemmd::hip {
-namespace {
-
-class HipMemory : public Memory {
- public:
-  HipMemory(const Context& context, Owned owned, void* data, uint64_t size_bytes)
-      : context_(context), owned_(std::move(owned)), data_(data), size_bytes_(size_bytes) {}
-  HipMemory(const HipMemory&) = delete;
-  HipMemory& operator=(const HipMemory&) = delete;
-
-  ~HipMemory() override {
-    const Context::Scope scope(context_);
-    owned_.reset();
-  }
-
-  std::byte* data() const override { return static_cast<std::byte*>(data_); }
-  uint64_t size_bytes() const override { return size_bytes_; }
-
- private:
-  const Context& context_;
-  Owned owned_;
-  void* data_;
-  uint64_t size_bytes_;
-};
-
-}  // namespace
 
 Context& Context::of(int ordinal) {
   static std::mutex mutex;
@@ -105,16 +81,20 @@ std::unique_ptr<Memory> Context::allocate(uint64_t size_bytes) const {
   void* data = nullptr;
   check(api().hipMalloc(&data, std::max<uint64_t>(size_bytes, 1)),
         fmt::format("allocate {} bytes on the GPU", size_bytes));
-  return std::make_unique<HipMemory>(*this, Owned(data, api().hipFree), data, size_bytes);
+  auto memory = std::make_unique<gpu::OwnedMemory>(*this, [data] { api().hipFree(data); });
+  memory->place(data, size_bytes);
+  return memory;
 }
 
 std::unique_ptr<Memory> Context::map_host(void* mapping, uint64_t size_bytes) const {
   check(api().hipHostRegister(mapping, size_bytes, kHostRegisterMapped),
         fmt::format("pin {} bytes of host memory", size_bytes));
-  Owned pinned(mapping, api().hipHostUnregister);
+  auto memory =
+      std::make_unique<gpu::OwnedMemory>(*this, [mapping] { api().hipHostUnregister(mapping); });
   void* data = nullptr;
   check(api().hipHostGetDevicePointer(&data, mapping, 0), "map host memory");
-  return std::make_unique<HipMemory>(*this, std::move(pinned), data, size_bytes);
+  memory->place(data, size_bytes);
+  return memory;
 }
 
 std::unique_ptr<Memory> Context::open_shared(const std::string& handle) const {
@@ -126,12 +106,14 @@ std::unique_ptr<Memory> Context::open_shared(const std::string& handle) const {
   void* data = nullptr;
   check(api().hipIpcOpenMemHandle(&data, raw, kIpcMemLazyEnablePeerAccess),
         "open the HIP IPC handle");
-  Owned opened(data, api().hipIpcCloseMemHandle);
+  auto memory =
+      std::make_unique<gpu::OwnedMemory>(*this, [data] { api().hipIpcCloseMemHandle(data); });
   void* base = nullptr;
   size_t bytes = 0;
   check(api().hipMemGetAddressRange(&base, &bytes, data), "measure the shared allocation");
   bytes -= static_cast<char*>(data) - static_cast<char*>(base);
-  return std::make_unique<HipMemory>(*this, std::move(opened), data, bytes);
+  memory->place(data, bytes);
+  return memory;
 }
 
 uint64_t Context::free_bytes() const {

@@ -28,10 +28,10 @@ const Hiprtc& hiprtc() {
   return loaded;
 }
 
-// The hipRTC of ROCm 6.3 crashes when it is asked for gfx950.
+// The hipRTC of ROCm 6.3 crashes when it is asked for gfx950, and no other 6 has been tried.
 void check_knows(std::string_view arch) {
   const std::string& version = hiprtc().version;
-  if (arch == "gfx950" && version.starts_with("6.") && version.compare(0, 3, "6.4") < 0) {
+  if (arch == "gfx950" && version.starts_with("6.")) {
     fail(ErrorCode::kUnsupported, "hipRTC {} cannot compile for gfx950; use ROCm 7", version);
   }
 }

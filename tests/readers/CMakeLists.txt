@@ -5,8 +5,6 @@ gemmd_test(readers_test
     log_test.cc
     model_test.cc
     reading.cc
-    shared_inputs_test.cc
+    real_inputs_test.cc
     table_test.cc
   LIBRARIES gemmd_readers)
-target_compile_definitions(readers_test PRIVATE
-  SHARED_INPUTS="${PROJECT_SOURCE_DIR}/../shared/inputs")

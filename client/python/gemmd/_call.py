@@ -56,7 +56,10 @@ def _solid_bytes(spec: Spec) -> int:
 
 
 def _check_outputs(views: dict[str, View]) -> None:
-    """Arrays with gaps may rightly interleave, so only an overlap that is certain is refused."""
+    """Arrays with gaps may rightly interleave, so only an overlap that is certain is refused.
+
+    The launcher checks too, but only after a tuning, and sees only the copies that `matmul` makes.
+    """
     spans = {role: (v.address, v.address + _solid_bytes(v.spec)) for role, v in views.items()}
     for output in OUTPUTS:
         if output not in views:

@@ -64,7 +64,8 @@ class Client:
     Args:
         address: "unix:PATH". The default is GEMMD_ADDRESS or else the XDG one, and a daemon is
             started there if none answers.
-        device: "cpu", "cuda:N" as this process counts them, or a UUID. The default is the daemon's.
+        device: "cpu", "cuda:N" or "hip:N" as this process counts them, or a UUID. The default is
+            the daemon's.
     """
 
     def __init__(self, address: str | None = None, device: str | None = None) -> None:

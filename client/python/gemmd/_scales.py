@@ -7,14 +7,14 @@ from gemmd._errors import InvalidArgumentError
 from gemmd._grid import Grid, Shape, broadcasts, grid_of
 from gemmd._libraries import Spec
 
-_MX_BLOCK = 32
+MX_BLOCK = 32
 _BLOCK = 128
 
 # cuBLASLt's MX layout, which producers of scales pad to: whole tiles of 128 lines by 4 blocks.
 _PADDED_LINES, _PADDED_BLOCKS = 128, 4
 
 
-def _ceil_div(value: int, divisor: int) -> int:
+def ceil_div(value: int, divisor: int) -> int:
     return -(-value // divisor)
 
 
@@ -24,9 +24,9 @@ def _shapes(mode: str, m: int, n: int, k: int) -> dict[str, tuple[int, int]]:
     if mode == "row":
         return {"scale_a": (m, 1), "scale_b": (1, n)}
     if mode == "mx":
-        return {"scale_a": (m, _ceil_div(k, _MX_BLOCK)), "scale_b": (_ceil_div(k, _MX_BLOCK), n)}
-    blocks = _ceil_div(k, _BLOCK)
-    return {"scale_a": (m, blocks), "scale_b": (blocks, _ceil_div(n, _BLOCK))}
+        return {"scale_a": (m, ceil_div(k, MX_BLOCK)), "scale_b": (ceil_div(k, MX_BLOCK), n)}
+    blocks = ceil_div(k, _BLOCK)
+    return {"scale_a": (m, blocks), "scale_b": (blocks, ceil_div(n, _BLOCK))}
 
 
 def _without_padding(name: str, spec: Spec, matrix: tuple[int, int]) -> Spec | None:
@@ -34,7 +34,7 @@ def _without_padding(name: str, spec: Spec, matrix: tuple[int, int]) -> Spec | N
         return None
     tile = (_PADDED_LINES, _PADDED_BLOCKS) if name == "scale_a" else (_PADDED_BLOCKS, _PADDED_LINES)
     for size, needed, multiple in zip(spec.shape[-2:], matrix, tile, strict=True):
-        if size not in (needed, _ceil_div(needed, multiple) * multiple):
+        if size not in (needed, ceil_div(needed, multiple) * multiple):
             return None
     return spec._replace(shape=spec.shape[:-2] + matrix)
 

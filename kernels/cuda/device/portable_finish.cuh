@@ -37,38 +37,12 @@ class SumTile {
 #pragma unroll 2
     for (int row = threadIdx.x / kQuads; row < rows; row += kThreads / kQuads) {
       const float4 sums = *reinterpret_cast<const float4*>(sums_ + row * kPitch + column);
-      finish_four(epilogue, sums, columns, tile.m() + row, n);
+      epilogue.store_four({sums.x, sums.y, sums.z, sums.w}, columns, tile.m() + row, n);
     }
   }
 
  private:
   static constexpr int kPitch = kTileN + kSumPadding;
-
-  static DEVICE void finish_four(Epilogue& epilogue, float4 sums,
-                                 const Epilogue::Line (&columns)[4], int m, int n) {
-    float values[4] = {sums.x, sums.y, sums.z, sums.w};
-    float earlier[4];
-    const Epilogue::Line row = epilogue.row(m);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      earlier[i] = epilogue.earlier(m, n + i);
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      values[i] = epilogue.finish(values[i], row, columns[i], earlier[i], m, n + i);
-    }
-    char* address = epilogue.out_address(m, n);
-    if (epilogue.covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
-      store_vector<kOutType>(address, values);
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (epilogue.covers(m, n + i)) {
-        store(kOutType, address, i, values[i]);
-      }
-    }
-  }
 
   float* sums_;
 };

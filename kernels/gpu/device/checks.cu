@@ -1,5 +1,6 @@
 // What the tuner needs to verify candidates: test data, guard bytes, a reference GEMM and the
-// comparison with it. The reference shares no arithmetic with the kernels and uses no tensor cores.
+// comparison with it. The reference shares only formats.cuh with the kernels, and uses no tensor
+// cores.
 
 #include "formats.cuh"
 

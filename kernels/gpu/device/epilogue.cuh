@@ -83,6 +83,32 @@ class Epilogue {
     return v * scale_out_;
   }
 
+  // Finishes and stores four neighbouring sums of a row, of which at least the first lies within
+  // the output.
+  DEVICE void store_four(const float (&sums)[4], const Line (&columns)[4], int m, int n) {
+    const Line own_row = row(m);
+    float values[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      values[i] = earlier(m, n + i);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      values[i] = finish(sums[i], own_row, columns[i], values[i], m, n + i);
+    }
+    char* address = out_address(m, n);
+    if (covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
+      store_vector<kOutType>(address, values);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (covers(m, n + i)) {
+        store(kOutType, address, i, values[i]);
+      }
+    }
+  }
+
   // Takes the sum of row `m` of A, which must lie within it.
   DEVICE void store_row_sum(float sum, int m) const {
     const float scale =

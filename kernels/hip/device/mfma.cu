@@ -62,24 +62,11 @@ DEVICE void promote(Sums& sums, const Sums& stage, const GemmArguments& gemm, in
 
 using Quad = Vector<float, 4>;
 
-// Four neighbouring columns of a row, of which at least the first lies within the output.
 DEVICE void finish_quad(Epilogue& epilogue, Quad sums, int m, int n) {
-  const Epilogue::Line row = epilogue.row(m);
-  float values[4];
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    values[i] =
-        epilogue.finish(sums[i], row, epilogue.column(n + i), epilogue.earlier(m, n + i), m, n + i);
-  }
-  char* address = epilogue.out_address(m, n);
-  if (epilogue.covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
-    store_vector<kOutType>(address, values);
-  } else {
-#pragma unroll
-    for (int i = 0; i < 4 && epilogue.covers(m, n + i); ++i) {
-      store(kOutType, address, i, values[i]);
-    }
-  }
+  epilogue.store_four(
+      {sums[0], sums[1], sums[2], sums[3]},
+      {epilogue.column(n), epilogue.column(n + 1), epilogue.column(n + 2), epilogue.column(n + 3)},
+      m, n);
 }
 
 DEVICE Quad* partial_row(const Partials& partials, const GemmArguments& gemm, int split, int batch,

@@ -88,9 +88,8 @@ class Case:
             limit = math.hypot(1.1 * rounding, SUM_ERROR[self.a.itemsize])
             miss = got - exact
             shares.append(miss.norm() / exact.norm() / limit)
-            for axis in (
-                d for d in range(exact.dim()) if exact.shape[d] >= 16
-            ):  # The worst row, and column.
+            # The worst row, and column.
+            for axis in (d for d in range(exact.dim()) if exact.shape[d] >= 16):
                 shares.append((miss.norm(dim=axis) / exact.norm(dim=axis)).max() / (3 * limit))
         return torch.stack(shares).max().item()
 
@@ -121,9 +120,8 @@ class Case:
             return [self.mx_expand, lambda i: self.mx_dot(i, *tiles)]
         if self.a.itemsize == 1:
             return [self.scaled_mm]
-        if (
-            self.b[0].itemsize == 1
-        ):  # Without a kernel for 8-bit weights, users keep them in 16 bits.
+        # Without a kernel for 8-bit weights, users keep them in 16 bits.
+        if self.b[0].itemsize == 1:
             wide = [self.real(b, self.scale_b, 0).to(self.a.dtype) for b in self.b]
             return [lambda i: self.mm(wide[i % len(wide)])]
         return [lambda i: self.mm(self.b[i % len(self.b)])]

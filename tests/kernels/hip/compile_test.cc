@@ -10,7 +10,7 @@
 
 #include "kernels/hip/families.h"
 #include "kernels/hip/hiprtc.h"
-#include "tests/server/test_daemon.h"
+#include "tests/scratch_folder.h"
 
 namespace gemmd::hip {
 namespace {
@@ -83,18 +83,18 @@ class HipCompiler : public testing::TestWithParam<const char*> {
   }
 
   std::string assembly_of(const gpu::KernelSource& source) const {
-    const test::TestDaemon scratch;  // Only for its folder.
+    const ScratchFolder scratch;
     for (const EmbeddedFile& file : hip_device_files()) {
-      std::ofstream(scratch.folder() / file.name) << file.text;
+      std::ofstream(scratch / std::string(file.name)) << file.text;
     }
-    std::ofstream(scratch.folder() / "settings.h") << source.settings();
+    std::ofstream(scratch / "settings.h") << source.settings();
     const std::string command = fmt::format(
         "cd {} && {} -x hip --cuda-device-only -nogpulib -nogpuinc --offload-arch={} -std=c++17 "
         "-O3 "
         "-include '" GEMMD_HIP_TESTS "/hip_words.cuh' -S {} -o out.s",
-        scratch.folder().native(), kClang, arch_, source.file());
+        scratch.path(), kClang, arch_, source.file());
     EXPECT_EQ(std::system(command.c_str()), 0);
-    return test::read_file(scratch.folder() / "out.s");
+    return scratch.read("out.s");
   }
 
   const std::string arch_ = GetParam();

@@ -8,15 +8,17 @@
 
 #include "kernels/hip/device/mfma_arguments.h"
 #include "tests/kernels/hip/stand_in/mfma_layout.h"
+#include "tests/outside_data.h"
 
 namespace gemmd::emulated {
 namespace {
 
 TEST(HipLayout, TheEmulatorsMfmaIsThatOfAmdsCalculator) {
-  std::ifstream file(GEMMD_HIP_TESTS "/../../../../shared/amd/mfma_layouts.json");
-  if (!file) {
-    GTEST_SKIP() << "../shared/amd/mfma_layouts.json is missing";
+  const std::optional<std::string> path = outside_data("amd/mfma_layouts.json");
+  if (!path) {
+    GTEST_SKIP() << "GEMMD_TEST_DATA has no amd/mfma_layouts.json";
   }
+  std::ifstream file(*path);
   const nlohmann::json all = nlohmann::json::parse(file);
   ASSERT_FALSE(all.empty());
   for (const auto& [name, printed] : all.items()) {

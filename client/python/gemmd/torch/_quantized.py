@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from gemmd._errors import InvalidArgumentError, UnsupportedError
-
-_MX_BLOCK = 32
+from gemmd._scales import MX_BLOCK, ceil_div
 
 # By the values of its enum DType: the OCP type, and the one that AMD's gfx942 uses in its place.
 _FP8_TYPES = {
@@ -87,9 +86,9 @@ def _mx(tensor: Any, name: str, k_is_last: bool) -> Matrix:
     values = _folded(data)
     rows, columns = values.shape
     if k_is_last:
-        columns = -(-columns // _MX_BLOCK)
+        columns = ceil_div(columns, MX_BLOCK)
     else:
-        rows = -(-rows // _MX_BLOCK)
+        rows = ceil_div(rows, MX_BLOCK)
     unpadded = _folded(scale)[:rows, :columns]
     if unpadded.shape != (rows, columns):
         given = list(scale.shape)

@@ -1,4 +1,4 @@
-// Other people's real files, read in place from ../shared/inputs where that folder exists.
+// Other people's real files, read in place where they are at hand.
 
 #include <fmt/core.h>
 
@@ -6,20 +6,23 @@
 #include <set>
 
 #include "client/readers/json_value.h"
+#include "tests/outside_data.h"
 #include "tests/readers/reading.h"
 
 namespace gemmd {
 namespace {
 
-class SharedInputs : public testing::Test {
+class RealInputs : public testing::Test {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists(path_of("expected.json"))) {
-      GTEST_SKIP() << SHARED_INPUTS << " is absent";
+    if (!outside_data("inputs/expected.json")) {
+      GTEST_SKIP() << "GEMMD_TEST_DATA has no inputs/expected.json";
     }
   }
 
-  static std::string path_of(const std::string& name) { return SHARED_INPUTS "/" + name; }
+  static std::string path_of(const std::string& name) {
+    return outside_data("inputs").value_or("") + "/" + name;
+  }
 };
 
 std::set<std::string> expected_rows(const JsonValue& rows) {
@@ -45,7 +48,7 @@ std::set<std::string> found_rows(const ProblemSet& set, bool weights_only) {
   return texts;
 }
 
-TEST_F(SharedInputs, EachGivesItsExpectedShapes) {
+TEST_F(RealInputs, EachGivesItsExpectedShapes) {
   const JsonValue expected = JsonValue::read(path_of("expected.json"));
   ASSERT_FALSE(expected.keys().empty());
   for (const std::string& name : expected.keys()) {
@@ -59,7 +62,7 @@ TEST_F(SharedInputs, EachGivesItsExpectedShapes) {
   }
 }
 
-TEST_F(SharedInputs, TheKnownCallsHaveTheirTypesScalesAndBias) {
+TEST_F(RealInputs, TheKnownCallsHaveTheirTypesScalesAndBias) {
   std::set<std::string> calls = {"48x2304x768 TN f16 bias", "200x320x1024 NN bf16",
                                  "96x160x512 NT bf16", "40x56x72 NN f32",
                                  "12 of 128x256x64 TN bf16"};
@@ -77,7 +80,7 @@ TEST_F(SharedInputs, TheKnownCallsHaveTheirTypesScalesAndBias) {
   }
 }
 
-TEST_F(SharedInputs, Qwen3OnEightGpusHasTheSizesOfItsLog) {
+TEST_F(RealInputs, Qwen3OnEightDevicesHasTheSizesOfItsLog) {
   std::set<std::pair<int64_t, int64_t>> sizes;
   for (const SetEntry& entry :
        set_of_path(path_of("hf/qwen3_32b_fp8.json"), {.tensor_parallel = 8}).entries()) {
