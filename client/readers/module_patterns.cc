@@ -86,7 +86,8 @@ bool ModulePatterns::matches(std::string_view path) const {
     }
   }
   RE2::Set::ErrorInfo error = {RE2::Set::kNoError};
-  const bool found = expressions_ && expressions_->set.Match(path, nullptr, &error);
+  const bool found =
+      expressions_ && expressions_->set.Match({path.data(), path.size()}, nullptr, &error);
   if (error.kind != RE2::Set::kNoError) {
     reject_intricate_patterns();
   }

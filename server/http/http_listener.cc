@@ -179,8 +179,15 @@ void HttpListener::Server::answer(int socket) {
   setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &kLongestStall, sizeof kLongestStall);
   if (const std::optional<std::string> head = receive_head(socket)) {
     ReceivedRequest stream(socket, *head);
-    bool is_closed = false;
-    process_request(stream, true, is_closed, nullptr);
+    // From 0.18 on, the library takes the two addresses as well.
+    [this](auto& request) {
+      bool is_closed = false;
+      if constexpr (requires { this->process_request(request, true, is_closed, nullptr); }) {
+        this->process_request(request, true, is_closed, nullptr);
+      } else {
+        this->process_request(request, "", 0, "", 0, true, is_closed, nullptr);
+      }
+    }(stream);
   }
 }
 
