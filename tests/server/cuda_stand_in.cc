@@ -62,3 +62,5 @@ CUresult answer(std::string_view name, void* result, int selector) {
   CUresult stand_in_##name(void* result, int selector) { return answer(#name, result, selector); }
 
 GEMMD_DRIVER_FUNCTIONS(GEMMD_STAND_IN)
+GEMMD_STAND_IN(cuStreamGetCaptureInfo_v3)
+GEMMD_STAND_IN(cuGraphNodeGetDependencies_v2)

@@ -55,9 +55,9 @@ TEST_F(CpuDevice, IsRightAtTheEndsOfEverySettingsRange) {
 
 TEST_F(CpuDevice, KeepsF32sAccuracyOverAMillionTerms) {
   const Problem problem{4, 4, 1'000'003, 1, Layout::kTN, DType::kF32, DType::kF32, DType::kF32};
-  expect_right(
-      {{{problem}, parse_config("packed dot=0 split_k=1 tile_k=32 tile_m=8 tile_n=32")},
-       {{problem}, parse_config("packed dot=1 split_k=2 tile_k=2048 tile_m=8 tile_n=32")}});
+  const conformance::Case call{problem};
+  expect_right({{call, parse_config("packed dot=0 split_k=1 tile_k=32 tile_m=8 tile_n=32")},
+                {call, parse_config("packed dot=1 split_k=2 tile_k=2048 tile_m=8 tile_n=32")}});
 }
 
 TEST_F(CpuDevice, StepsOverRowsThatAreGibibytesApart) {
