@@ -1,5 +1,6 @@
 #include "tests/conformance/runner.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -153,7 +154,9 @@ class Runner {
     std::string line = line_of(trial);
     log("run " + line);
     if (backend_.catalog().device().kind != DeviceKind::kCpu) {
-      alarm(trial.call.guarded ? kHangSeconds : kHangSecondsUnderAChecker);
+      // AddressSanitizer slows an emulated GPU as a checker does a real one.
+      const bool is_checked = !trial.call.guarded || dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
+      alarm(is_checked ? kHangSecondsUnderAChecker : kHangSeconds);
     }
     try {
       if (prepared.error) {

@@ -36,5 +36,9 @@ if(GEMMD_HAS_CUDA)
   target_include_directories(gemmd_cuda_stand_in SYSTEM PRIVATE "${GEMMD_CUDA_INCLUDE_DIR}")
   set_target_properties(gemmd_cuda_stand_in PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/cuda_stand_in" OUTPUT_NAME cuda SUFFIX .so.1)
+  if(GEMMD_SANITIZE)
+    # Its functions all have one type, whatever the driver's are.
+    target_compile_options(gemmd_cuda_stand_in PRIVATE -fno-sanitize=function)
+  endif()
   add_dependencies(fault_test gemmd_cuda_stand_in)
 endif()
