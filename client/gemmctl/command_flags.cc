@@ -124,19 +124,15 @@ CommandFlags& CommandFlags::inputs() {
           request.reading.expert_parallel = parse_positive_count(text);
         })
       ->group(kModelGroup);
-  const auto take_experts = [&request](int64_t count) {
-    request.reading.routes = [count] { return count > 0; };
-  };
+  const auto take_experts = [&request](int64_t count) { request.reading.routes = count > 0; };
   app_.add_flag_function("--experts,!--no-experts", take_experts,
-                         "List experts as grouped problems (default: unless tuning a GPU)")
+                         "List experts as grouped problems (the default)")
       ->group(kModelGroup);
   app_.add_flag("--train", request.reading.train, "Add the input and weight gradients")
       ->group(kModelGroup);
-  const auto take_fuse = [&request](int64_t count) {
-    request.reading.fuses = [count] { return count > 0; };
-  };
+  const auto take_fuse = [&request](int64_t count) { request.reading.fuses = count > 0; };
   app_.add_flag_function("--fuse,!--no-fuse", take_fuse,
-                         "Add the layers as accelerate fuses them (default: when tuning a CPU)")
+                         "Add the layers as accelerate fuses them (default: in tune and bench)")
       ->group(kModelGroup);
   value("--read-with", "WAY",
         "Find its layers by: auto (the default), transformers, table, weights",

@@ -25,7 +25,7 @@ struct Request {
   bool csv = false;
 
   std::vector<std::string> inputs = {};  // INPUT..., PROBLEM, FILE... or PROGRAM ARGUMENT...
-  ReadOptions reading = {};
+  ReadOptions reading = {.routes = true};
   bool misses = false;
   Shard shard = {};
 

@@ -56,12 +56,7 @@ class SetRun {
  public:
   SetRun(Request request, SetCall call)
       : client_(request.client), call_(call), whole_(request.tuning) {
-    // What gemmd.torch does without being asked, it does on the CPU.
-    for (std::function<bool()>* choice : {&request.reading.fuses, &request.reading.routes}) {
-      if (!*choice) {
-        *choice = [this] { return client_.device().kind == DeviceKind::kCpu; };
-      }
-    }
+    request.reading.fuses = request.reading.fuses.value_or(true);  // As gemmd.torch does.
     std::vector<SetEntry> entries = chosen_set(request, client_).entries;
     if (entries.size() > kMaxTuneProblems) {
       reject("the set has {} problems, but one run takes at most {}; divide it with --shard",
@@ -225,11 +220,7 @@ ExitStatus run_set(const Request& request, SetCall call, std::string_view verb) 
 
 ExitStatus shapes_command(const Request& request) {
   Client client(request.client);
-  Request listing = request;
-  if (!listing.reading.routes) {
-    listing.reading.routes = [] { return true; };
-  }
-  const auto [entries, without_kernels, notes] = chosen_set(listing, client);
+  const auto [entries, without_kernels, notes] = chosen_set(request, client);
   if (request.json) {
     JsonArray array(std::cout);
     for (const SetEntry& entry : entries) {

@@ -135,7 +135,7 @@ class InputReader {
     warn_of_mixed_experts(model.layers, set_);
     warn_of_layers_without_kernels(model.layers, set_);
     const bool routes = std::ranges::any_of(model.layers, is_routed) &&
-                        (options_.expert_parallel > 1 || (options_.routes && options_.routes()));
+                        (options_.expert_parallel > 1 || options_.routes);
     for (const LinearLayer& layer : model.layers) {
       if (!routes || !is_routed(layer)) {
         add_layer(layer, options_, set_);
@@ -146,7 +146,7 @@ class InputReader {
       has_routed_ = true;
     }
     add_packed_stacks(model.layers, config, options_, set_);
-    if (options_.fuses && options_.fuses()) {
+    if (options_.fuses.value_or(false)) {
       add_fused_layers(model.layers, config, options_, set_);
     }
     set_.note(reading_note(input_, model));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,11 +25,10 @@ struct ReadOptions {
   std::optional<int64_t> max_tokens = std::nullopt;
   int64_t tensor_parallel = 1;
   bool train = false;
-  // Whether to add the layers as gemmd.torch fuses them. It is asked only once a model is found,
-  // since the answer may take a daemon.
-  std::function<bool()> fuses = {};
-  // Likewise, whether to list a stack of experts as grouped problems, and not as one expert's.
-  std::function<bool()> routes = {};
+  // Whether to add the layers as gemmd.torch fuses them. Unset, they are not added.
+  std::optional<bool> fuses = std::nullopt;
+  // Whether to list a stack of experts as grouped problems, and not as one expert's.
+  bool routes = false;
   int64_t expert_parallel = 1;                 // More than 1 implies that.
   std::optional<ModelWay> way = std::nullopt;  // Or else the best that there is for each model.
   // The program that has transformers and huggingface_hub. With none, no process is started.

@@ -368,7 +368,7 @@ def test_a_grouped_product_is_one_call_with_the_strides_that_pytorch_gives(case,
     views, shapes, grouping = GROUPED[case]
     a, b = views(*(normal(*shape, dtype=BF16, device=device) for shape in shapes))
     ends = None if grouping == "none" else torch.tensor(ENDS, dtype=torch.int32, device=device)
-    gemmd.torch.enable(on_miss="never", experts=True)
+    gemmd.torch.enable(on_miss="never")
     with launched() as calls:
         got = torch._grouped_mm(a, b, ends)
     gemmd.torch.disable()
@@ -377,12 +377,12 @@ def test_a_grouped_product_is_one_call_with_the_strides_that_pytorch_gives(case,
     assert_accurate(got, exactly(by_groups, a, b))
 
 
-def test_groups_that_are_not_asked_for_are_passed_on():
+def test_groups_that_are_declined_are_passed_on():
     gemmd.torch.enable(on_miss="never", experts=False)
     a, b = normal(24, 16), normal(4, 16, 8)
     with passed_on() as reasons:
         got = torch._grouped_mm(a, b, torch.tensor(ENDS, dtype=torch.int32))
-    assert reasons["groups on this device are taken only with experts=True"] == 1
+    assert reasons["groups are not taken with experts=False"] == 1
     assert_accurate(got, exactly(by_groups, a, b))
 
 
@@ -393,8 +393,8 @@ def test_scaled_groups_have_a_scale_for_each_row_and_each_weights_columns(device
     )
     scale_a, scale_b = normal(24, device=device).exp(), normal(4, 16, device=device).exp()
     ends = torch.tensor(ENDS, dtype=torch.int32, device=device)
-    gemmd.torch.enable(on_miss="never", experts=True)
-    on_cpu = on_the_cpu(functools.partial(grouped.multiply_by_recipes, ["cpu"]), 2)
+    gemmd.torch.enable(on_miss="never")
+    on_cpu = on_the_cpu(functools.partial(grouped.multiply_by_recipes, True), 2)
     with launched() as calls:
         got = (on_cpu if device == "cpu" else torch._scaled_grouped_mm_v2)(
             a, b, [scale_a], [1], [0], [scale_b], [1], [0], ends, None, BF16

@@ -21,7 +21,6 @@ from gemmd.torch import (
     report,
     restore,
 )
-from gemmd.torch._defaults import DEFAULT_DEVICE_KINDS
 from gemmd.torch._expert_layer import activation_name
 from mixtures import FAMILIES, mixture
 
@@ -80,7 +79,7 @@ def results_without_absent_experts(experts, ids):
 def test_a_mixture_gives_pytorchs_outputs_and_gradients(family, compiled, device):
     model = mixture(family, num_hidden_layers=1 if compiled else 2).to(device)
     exact = logits_and_gradients(in_float64(model))
-    accelerate(model, on_miss="never", experts=True)
+    accelerate(model, on_miss="never")
     torch.compiler.reset()
     run = torch.compile(model, fullgraph=True, backend="aot_eager") if compiled else model
     assert_close(logits_and_gradients(model, run), exact)
@@ -99,7 +98,7 @@ def test_in_bf16_experts_are_no_further_from_the_truth_than_pytorchs(family, dev
     ids = torch.randn(40, 6).topk(2).indices
     exact = experts_results(experts_of(in_float64(model)), ids)
     theirs = experts_results(experts_of(model), ids)
-    ours = experts_results(experts_of(accelerate(model, experts=True)), ids)
+    ours = experts_results(experts_of(accelerate(model)), ids)
     for name, value in exact.items():
         assert relative_error(ours[name], value) < 1.5 * relative_error(theirs[name], value), name
 
@@ -107,7 +106,7 @@ def test_in_bf16_experts_are_no_further_from_the_truth_than_pytorchs(family, dev
 def test_inductor_compiles_both_passes(device):
     model, ids = mixture("mixtral").to(device), torch.randn(9, 6).topk(2).indices
     exact = experts_results(experts_of(in_float64(model)), ids)
-    experts = experts_of(accelerate(model, on_miss="never", experts=True))
+    experts = experts_of(accelerate(model, on_miss="never"))
     run = torch.compile(experts, fullgraph=True, dynamic=True)
     assert_close(experts_results(experts, ids, run), exact)
     assert calls_of(model) == [3, 3, 0, 0]
@@ -225,14 +224,13 @@ def test_what_gemmd_cannot_run_goes_to_pytorch_and_is_counted(monkeypatch):
         )
 
 
-def test_experts_are_left_on_a_device_that_must_ask_for_them(monkeypatch):
-    monkeypatch.setitem(DEFAULT_DEVICE_KINDS, "experts", ())
-    model = accelerate(mixture("mixtral"), on_miss="never")
+def test_experts_are_left_only_when_they_are_declined():
+    model = accelerate(mixture("mixtral"), on_miss="never", experts=False)
     model(TOKENS)
     assert {(each.taken, each.misses, each.reason) for each in stacks_of(model)} == {
-        (False, 0, "experts on a GPU are taken only with experts=True")
+        (False, 0, "it is not accelerated")
     }
-    accelerate(model, on_miss="never", experts=True)(TOKENS)
+    accelerate(model, on_miss="never", experts=None)(TOKENS)
     assert calls_of(model) == [1] * 4
 
 

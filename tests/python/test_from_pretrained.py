@@ -266,11 +266,11 @@ def test_accelerate_takes_transformers_own_fp8_layers(tmp_path, kind):
 
 
 @pytest.mark.gpu
-def test_fp8_layers_on_a_gpu_are_taken_when_asked_for(tmp_path):
+def test_fp8_layers_are_taken_on_a_gpu(tmp_path):
     exact = checkpoints.write(tmp_path, block_fp8, FP8_STATEMENT)
     model = in_transformers_fp8(tmp_path, exact)[0].cuda()
-    assert "fp8=True" in str(gemmd.torch.report(gemmd.torch.accelerate(model)))
-    assert logits_error(gemmd.torch.accelerate(model, fp8=True), exact) < FP8_INPUTS_ERROR
+    assert logits_error(gemmd.torch.accelerate(model), exact) < FP8_INPUTS_ERROR
+    assert gemmd.torch.report(model).share > 0.99
 
 
 def without(name):

@@ -69,7 +69,7 @@ def test_compiled_training_asks_only_for_what_is_listed(daemon, tmp_path):
     assert unlisted(calls, listed) == []
 
 
-def test_a_cpu_is_tuned_for_fused_layers_unless_that_is_declined(daemon, tmp_path):
+def test_fused_layers_are_tuned_unless_that_is_declined(daemon, tmp_path):
     saved(tmp_path, "llama", "ForCausalLM", GROUPED)
 
     def fused(*command):

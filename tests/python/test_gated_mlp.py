@@ -37,7 +37,7 @@ def variant(forward, **arguments):
 
 
 def fused(model, device="cpu"):
-    return accelerate(model.to(device), on_miss="never", fuse=True)
+    return accelerate(model.to(device), on_miss="never")
 
 
 def tokens(device="cpu"):

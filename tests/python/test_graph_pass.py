@@ -22,7 +22,7 @@ def block(function, device="cpu", dtype=torch.float32, bias=True):
     widths = {"a": 16, "b": 16, "c": 16, "both": 32, "thin": 4}
     names = {"both" if name == "chunked" else name for name in function.__code__.co_names}
     used = {name: nn.Linear(16, width, bias) for name, width in widths.items() if name in names}
-    return accelerate(Block(function, **used).to(device, dtype), on_miss="never", fuse=True)
+    return accelerate(Block(function, **used).to(device, dtype), on_miss="never")
 
 
 def tokens(device="cpu", dtype=torch.float32):
@@ -65,7 +65,7 @@ def test_an_activation_is_found_by_its_values(device):
         return [f(layer(x)) for (_, f), layer, x in zip(SPELLINGS, layers, inputs, strict=True)]
 
     expected = each(inputs)
-    accelerate(layers, on_miss="never", fuse=True)
+    accelerate(layers, on_miss="never")
     for decompose in (True, False):
         with launched() as calls:
             results = compiled(each, decompose=decompose)(inputs)
@@ -180,7 +180,7 @@ def test_gradients_match_pytorchs(case, device):
 
 def test_an_adapter_shares_its_layers_call_and_adds_to_its_result(device):
     model = block(lambda m, x: m.a(x) + m.up(m.thin(x)) * 0.25, device, bias=False)
-    model.up = accelerate(nn.Linear(4, 16, bias=False).to(device), on_miss="never", fuse=True)
+    model.up = accelerate(nn.Linear(4, 16, bias=False).to(device), on_miss="never")
     assert inferred(model, tokens(device)) == ["2 weights", "residual"]
     assert trained(model, tokens(device)) == ["2 weights", "residual"]
 

@@ -54,7 +54,7 @@ class Counting(CustomGraphPass):
 
 
 def test_a_compiled_block_makes_four_calls(device, tmp_path):
-    model = accelerate(model_of(transformer, device), on_miss="never", fuse=True)
+    model = accelerate(model_of(transformer, device), on_miss="never")
     run, x = torch.compile(model, fullgraph=True), normal(2, 5, 16, device=device)
     kinds = ["3 weights", "residual", "silu gate", "residual"]
     assert inferred(model, x, run=run) == kinds
@@ -71,7 +71,7 @@ def test_a_compiled_block_makes_four_calls(device, tmp_path):
 
 def test_a_program_that_is_not_accelerated_is_fused_once_that_is_installed(device):
     model, x = model_of(mlp, device), normal(2, 5, 16, device=device)
-    install("never", fuse=True)
+    install("never")
     assert inferred(model, x, run=torch.compile(model)) == ["silu gate", "residual"]
     assert trained(model, x) == ["silu gate kept", "residual"]
     assert inferred(model.up, x) == []

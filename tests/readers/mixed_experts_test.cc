@@ -17,7 +17,7 @@ std::string mixture_without(const std::string& entries) {
       entries);
 }
 
-const ReadOptions kGrouped = {.tokens = {16}, .routes = [] { return true; }};
+const ReadOptions kGrouped = {.tokens = {16}, .routes = true};
 
 TEST(MixedExperts, AreListedByFormatWhicheverAreExempt) {
   for (const char* entries :

@@ -98,7 +98,7 @@ TEST(Model, ExpertsRunAtTheirExpectedTokenCount) {
 // The grouped problems of a Mixtral with eight experts, at 16 tokens.
 std::vector<std::string> routed(ReadOptions options, const std::string& more_keys = "") {
   options.tokens = {16};
-  options.routes = [] { return true; };
+  options.routes = true;
   std::vector<std::string> all = listed(set_of_text(
       decoder(R"(, "num_local_experts": 8, "num_experts_per_tok": 2)" + more_keys, "mixtral"),
       options));

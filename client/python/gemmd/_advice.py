@@ -30,13 +30,9 @@ def _token_axis(wait: Wait) -> str:
     return "k" if wait.fields["layout"] == "NT" else "m"
 
 
-def _is_fused(wait: Wait) -> bool:
-    return wait.fields["activation"] != "none" or bool(wait.fields["residual"] or wait.fields["n2"])
-
-
 def _problems_named_by(arguments: list[str]) -> list[dict[str, Any]]:
     """What `gemmctl tune` would take these arguments to stand for, if it can read them."""
-    command = [_programs.path_of("gemmctl"), "shapes", *arguments, "--json"]
+    command = [_programs.path_of("gemmctl"), "shapes", *arguments, "--fuse", "--json"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
@@ -60,14 +56,10 @@ def _for_model(folder: str, waits: list[Wait]) -> tuple[list[str], list[Wait]]:
     first = waits[0].fields
     tokens = max(wait.fields[_token_axis(wait)] for wait in waits)
     needed = [folder, "--max-tokens", str(tokens), *(["--fast-math"] if first["fast_math"] else [])]
-    fuse = ["--fuse"] if any(map(_is_fused, waits)) else []
-    if waits[0].device != "cpu":  # There, only `shapes` needs to be told.
-        needed += fuse
-        needed += ["--experts"] if any(w.fields["grouping"] != "none" for w in waits) else []
     dtype = ["--dtype", first["a_dtype"]]
     best: tuple[list[str], list[Wait]] = [], waits
     for flags in ([], dtype, ["--train"], [*dtype, "--train"]):
-        problems = _problems_named_by(needed + flags + fuse)
+        problems = _problems_named_by(needed + flags)
         left = [wait for wait in waits if not _is_among(wait, problems)]
         if len(left) < len(best[1]):
             best = needed + flags, left

@@ -89,12 +89,12 @@ def accelerate(
         constant_b: Lets a kernel start early on a weight that is unchanged since its last use.
             Turn it off if weights are written in place unseen by autograd, as through `.data`.
         fuse: Lets one kernel do a product with what follows it, or several products of one input.
-            The default is to fuse on the CPU, and not on a GPU.
-        experts: Takes the experts of transformers' mixtures too. The default is to take them on the
-            CPU, and not on a GPU.
-        fp8: The same for transformers' own FP8 layers and FP8 experts.
+            Like the next two, it is on unless it is False.
+        experts: Takes the experts of transformers' mixtures too.
+        fp8: Takes transformers' own FP8 layers and FP8 experts too.
     """
     check_on_miss(on_miss)
+    fuse, experts, fp8 = (each is None or bool(each) for each in (fuse, experts, fp8))
     layers, folders = _layers_of(model), folders_of(model)
     for layer in layers:
         if "_gemmd" not in layer.__dict__:
@@ -108,21 +108,19 @@ def accelerate(
         layer._gemmd = Settings(on_miss, bool(constant_b), transposed, label, folder, fuse)
         add_layer(layer)
     for module in layers:
-        if (cls := fused_class(module) if fuse is not False else unfused_class(module)) is not None:
+        if (cls := fused_class(module) if fuse else unfused_class(module)) is not None:
             _change_class(module, cls)
     for module in filter(_experts.uses_registry, layers):
         _experts.release(module)
-        if experts is not False:
+        if experts:
             for parameter in module._parameters.values():
                 _align(parameter)
-            _experts.take(module, on_miss, experts, folders.get(module))
+            _experts.take(module, on_miss, folders.get(module))
     for module in layers:
         _release_fp8(module)
         if (packed := settings_of(module)) is not None:
             packed.on_miss = on_miss
-        elif fp8 is not False and (
-            cls := _fp8_layers.take(module, on_miss, fp8, folders.get(module))
-        ):
+        elif fp8 and (cls := _fp8_layers.take(module, on_miss, folders.get(module))):
             _change_class(module, cls)
     summary = summarize(model)
     if summary.weights and summary.share < 0.5:

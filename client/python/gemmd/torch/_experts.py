@@ -15,7 +15,6 @@ from gemmd import _dtypes
 from gemmd._errors import UnsupportedError
 from gemmd._launch import OnMiss
 from gemmd._usage import Usage
-from gemmd.torch._defaults import is_on
 from gemmd.torch._expert_layer import run_experts, stack_names
 from gemmd.torch._expert_usage import add_experts, usages_of
 from gemmd.torch._fallback import report_compiled_fallback, report_fallback
@@ -25,7 +24,6 @@ REGISTRY_MODULE = "transformers.integrations.moe"
 _NAME = "gemmd"
 # What a model runs unless it is told otherwise.
 _USUAL_IMPLEMENTATIONS = ("auto", "batched_mm", "grouped_mm")
-_NOT_ASKED = "experts on a GPU are taken only with experts=True"
 
 Forward = Callable[[Any, Tensor, Tensor, Tensor], Tensor]
 
@@ -34,22 +32,17 @@ class ExpertSettings:
     """What a taken module holds beside its own attributes, as `_gemmd_experts`."""
 
     def __init__(
-        self,
-        module: nn.Module,
-        on_miss: OnMiss,
-        asked: bool | None,
-        config: Any,
-        usages: dict[str, Usage],
+        self, module: nn.Module, on_miss: OnMiss, config: Any, usages: dict[str, Usage]
     ) -> None:
         """`config` is the model's, and so names the implementation to fall back on."""
-        self.on_miss, self.asked, self.config, self.usages = on_miss, asked, config, usages
+        self.on_miss, self.config, self.usages = on_miss, config, usages
         self._module = weakref.ref(module)
         _registry().register(_NAME, _taken_forward)
         add_experts(module)
 
     def __reduce__(self) -> tuple[Any, ...]:
         usages = {name: Usage(usage.folder) for name, usage in self.usages.items()}
-        return ExpertSettings, (self._module(), self.on_miss, self.asked, self.config, usages)
+        return ExpertSettings, (self._module(), self.on_miss, self.config, usages)
 
 
 def _registry() -> Any:
@@ -104,15 +97,15 @@ def _taken_forward(
     original: Forward = sys.modules[REGISTRY_MODULE].ALL_EXPERTS_FUNCTIONS.get_interface(
         "eager" if name == _NAME else name, _eager_forward
     )
-    if settings is None or not is_on("experts", settings.asked, hidden_states.device.type):
+    if settings is None:
         return original(self, hidden_states, top_k_index, top_k_weights)
     return _run_or(original, settings.on_miss, self, hidden_states, top_k_index, top_k_weights)
 
 
-def take(module: Any, on_miss: OnMiss, asked: bool | None, folder: str | None) -> None:
+def take(module: Any, on_miss: OnMiss, folder: str | None) -> None:
     """It gets a config of its own, since the model's may serve other models too."""
     usages = {name: Usage(folder) for name in stack_names(module)}
-    module._gemmd_experts = ExpertSettings(module, on_miss, asked, module.config, usages)
+    module._gemmd_experts = ExpertSettings(module, on_miss, module.config, usages)
     module.config = copy.copy(module.config)
     module.config._experts_implementation_internal = _NAME
 
@@ -122,17 +115,15 @@ def release(module: Any) -> None:
         module.config = settings.config
 
 
-def status_of(module: Any, name: str, stack: Tensor) -> tuple[str, Usage | None]:
+def status_of(module: Any, name: str) -> tuple[str, Usage | None]:
     """What is known to keep gemmd from one of the stacks of such a module, and its usage."""
     usage = usages_of(module).get(name)
     if usage is None:
         return "it is not accelerated", None
-    if not is_on("experts", module._gemmd_experts.asked, stack.device.type):
-        return _NOT_ASKED, usage
     return _refusal(module) or "", usage
 
 
-def _in_place_of(original: Forward, on_miss: OnMiss, asked: bool | None) -> Forward:
+def _in_place_of(original: Forward, on_miss: OnMiss) -> Forward:
     def forward(
         self: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
     ) -> Tensor:
@@ -140,19 +131,19 @@ def _in_place_of(original: Forward, on_miss: OnMiss, asked: bool | None) -> Forw
         is_taken = hasattr(self, "_gemmd_experts")  # It has come here to fall back.
         # What is kept must load without gemmd, of which the program may know nothing.
         is_kept = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-        if is_taken or is_kept or not is_on("experts", asked, hidden_states.device.type):
+        if is_taken or is_kept:
             return original(*call)
         return _run_or(original, on_miss, *call)
 
     return forward
 
 
-def install(on_miss: OnMiss, asked: bool | None) -> Callable[[], None]:
+def install(on_miss: OnMiss) -> Callable[[], None]:
     """Takes the experts of every model that has not asked for an unusual implementation.
 
     It imports transformers' registry. Returns what undoes it.
     """
     registry = _registry()
     originals = {name: registry[name] for name in _USUAL_IMPLEMENTATIONS if name in registry}
-    registry.update({name: _in_place_of(f, on_miss, asked) for name, f in originals.items()})
+    registry.update({name: _in_place_of(f, on_miss) for name, f in originals.items()})
     return lambda: registry.update(originals)

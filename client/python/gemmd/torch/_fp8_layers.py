@@ -8,26 +8,21 @@ from torch import Tensor, nn
 
 from gemmd._packed import Form
 from gemmd._scales import BLOCK
-from gemmd.torch._defaults import is_on
 from gemmd.torch._expert_layer import activation_name
 from gemmd.torch._packed_experts import run_packed_experts
 from gemmd.torch._packed_ops import Parts, packed_linear
 from gemmd.torch._packed_settings import PackedSettings, attach, class_with
 
-_NOT_ASKED = "FP8 layers on a GPU are taken only with fp8=True"
-
 _MODULE = "transformers.integrations.finegrained_fp8"
 
 
-def is_wanted(settings: PackedSettings, weight: Tensor) -> bool:
+def _is_narrow(weight: Tensor) -> bool:
     """`model.to(dtype)` may have widened the weight."""
-    return weight.itemsize == 1 and is_on("fp8", settings.asked, weight.device.type)
+    return weight.itemsize == 1
 
 
-def fallback_reason(settings: PackedSettings, weight: Tensor) -> str:
-    if is_wanted(settings, weight):
-        return ""
-    return _NOT_ASKED if weight.itemsize == 1 else "its FP8 weight has been cast to another type"
+def fallback_reason(weight: Tensor) -> str:
+    return "" if _is_narrow(weight) else "its FP8 weight has been cast to another type"
 
 
 def _parts(module: Any, name: str) -> Parts:
@@ -39,7 +34,7 @@ def _parts(module: Any, name: str) -> Parts:
 
 def linear_forward(self: Any, input: Tensor) -> Tensor:
     settings = self._gemmd_packed
-    if not is_wanted(settings, self.weight):
+    if not _is_narrow(self.weight):
         own: Tensor = self._gemmd_own_class.forward(self, input)
         return own
     choices = (settings.quantize_a, settings.on_miss, settings.weights["weight"].usage)
@@ -50,7 +45,7 @@ def experts_forward(
     self: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor
 ) -> Tensor:
     call = (hidden_states, top_k_index, top_k_weights)
-    if not is_wanted(self._gemmd_packed, self.down_proj):
+    if not _is_narrow(self.down_proj):
         own: Tensor = self._gemmd_own_class.forward(self, *call)
         return own
     form, data, scale = _parts(self, "gate_up_proj")
@@ -84,13 +79,13 @@ def own_class_of(module: nn.Module) -> type | None:
     return module._gemmd_own_class if taken else None  # type: ignore[return-value]
 
 
-def take(module: Any, on_miss: str, asked: bool | None, folder: str | None) -> type | None:
+def take(module: Any, on_miss: str, folder: str | None) -> type | None:
     """Returns the class that the module is to have, if it is one of these."""
     base: Any = type(module)
     if (found := _forms_of(module, base)) is None:
         return None
     forward, forms = found
-    settings = PackedSettings(on_miss, "row" if module.block_size is None else "block", asked)
+    settings = PackedSettings(on_miss, "row" if module.block_size is None else "block")
     for name, form in forms.items():
         settings.add(name, form, folder)
     attach(module, settings)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn.modules import module as modules
 
 from gemmd.torch import _fused
-from gemmd.torch._defaults import is_on
 from gemmd.torch._forms import PAIRINGS, halves
 from gemmd.torch._gated_forward import GatedMlp, gated_mlp_of
 from gemmd.torch._layer import direct_operands, is_stored
@@ -54,8 +53,7 @@ def _gate(mlp: GatedMlp, x: Any) -> Tensor | None:
     for layer in mlp.layers:
         if not (operands := direct_operands(layer, x)):
             return None
-        is_wanted = is_on("fuse", layer._gemmd.fuse, x.device.type)
-        if not (is_wanted and _fused.can_take(x, operands[0])):
+        if not (layer._gemmd.fuse and _fused.can_take(x, operands[0])):
             return None
         weights.append(operands[0])
         biases.append(operands[1])

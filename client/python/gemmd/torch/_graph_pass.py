@@ -26,11 +26,10 @@ def _source_digest() -> str:
 
 @dataclass(frozen=True)
 class GraphPass:
-    """With an `on_miss`, it takes PyTorch's own products too, on the devices that `fuse` means."""
+    """With an `on_miss`, it takes PyTorch's own products too."""
 
     chained: Any = None
     on_miss: str | None = None
-    fuse: bool | None = None
 
     def __call__(self, graph: Any) -> None:
         # These take seconds to import, which a program that compiles nothing is spared.
@@ -43,7 +42,7 @@ class GraphPass:
             self.chained(graph)
         # What is compiled ahead of time runs without Python.
         if V.aot_compilation is not True:
-            fuse_graph(graph, self.on_miss, self.fuse)
+            fuse_graph(graph, self.on_miss)
 
     def uuid(self) -> object:
         """Part of Inductor's cache key. None turns the cache off, as the other pass would have."""
@@ -52,7 +51,7 @@ class GraphPass:
         theirs = self.chained.uuid() if isinstance(self.chained, CustomGraphPass) else None
         if self.chained is not None and not theirs:
             return None
-        return _source_digest(), self.on_miss, self.fuse, theirs
+        return _source_digest(), self.on_miss, theirs
 
 
 def _install(**choices: Any) -> None:
@@ -65,14 +64,14 @@ def _install(**choices: Any) -> None:
     config.post_grad_custom_pre_pass = replace(ours, **choices)
 
 
-def install(on_miss: OnMiss | None, fuse: bool | None = None) -> None:
+def install(on_miss: OnMiss | None) -> None:
     """Has the pass fuse `aten.mm` and `aten.addmm` too, or with None, no longer. Imports Inductor.
 
-    A product with nothing to fuse stays PyTorch's op. `fuse` is as for `accelerate`.
+    A product with nothing to fuse stays PyTorch's op.
     """
     if on_miss is not None:
         check_on_miss(on_miss)
-    _install(on_miss=on_miss, fuse=fuse)
+    _install(on_miss=on_miss)
 
 
 def install_while_tracing() -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from gemmd.torch._defaults import is_on
 from gemmd.torch._eager import LAYER_DTYPES
 from gemmd.torch._forms import Form
 from gemmd.torch._graph_nodes import (
@@ -104,7 +103,7 @@ def _is_layer(x: Any, weight: Any, bias: Any, transposed: bool) -> bool:
     )
 
 
-def _product_at(node: Node, aten_on_miss: str | None, fuse: bool | None) -> Product | None:
+def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
     args: Any = node.args
     if node.target is torch.ops.gemmd.linear.default and len(args) > 4 and args[4]:
         x, matrix, bias, on_miss = args[:4]
@@ -113,7 +112,7 @@ def _product_at(node: Node, aten_on_miss: str | None, fuse: bool | None) -> Prod
         stored = any(args[5:]) and weight.op == "placeholder" and not any(map(writes, weight.users))
     elif aten_on_miss and node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs:
         bias, x, matrix = args if len(args) == 3 else (None, args[0], args[1])
-        if not (is_tensor(x) and is_on("fuse", fuse, value(x).device.type) and is_dense(value(x))):
+        if not (is_tensor(x) and is_dense(value(x))):
             return None
         weight, is_turned = untransposed(matrix)
         on_miss, transposed, stored = aten_on_miss, not is_turned, False
@@ -127,8 +126,8 @@ def _product_at(node: Node, aten_on_miss: str | None, fuse: bool | None) -> Prod
     return product if can_stand_for(product, node) else None
 
 
-def find_products(graph: Graph, aten_on_miss: str | None, fuse: bool | None) -> Products:
-    found = ((node, _product_at(node, aten_on_miss, fuse)) for node in graph.nodes)
+def find_products(graph: Graph, aten_on_miss: str | None) -> Products:
+    found = ((node, _product_at(node, aten_on_miss)) for node in graph.nodes)
     return {node: product for node, product in found if product is not None}
 
 

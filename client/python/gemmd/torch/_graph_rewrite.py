@@ -73,9 +73,9 @@ class _Writer:
         return {old: self._shaped(node, value(old).shape) for old, node in new.items()}
 
 
-def fuse_graph(graph: Graph, aten_on_miss: str | None, fuse: bool | None) -> None:
+def fuse_graph(graph: Graph, aten_on_miss: str | None) -> None:
     """With `aten_on_miss`, PyTorch's own products are taken too, where there is a gain."""
-    products = find_products(graph, aten_on_miss, fuse)
+    products = find_products(graph, aten_on_miss)
     if not products:
         return
     for take in (take_biases, take_activations, take_residuals, take_siblings):

@@ -38,7 +38,7 @@ class Settings:
         transposed: bool,
         label: str = "",
         folder: str | None = None,
-        fuse: bool | None = None,
+        fuse: bool = True,
     ) -> None:
         """`label` is the same for all layers that could share a compiled graph."""
         self.on_miss, self.constant_b, self.transposed = on_miss, constant_b, transposed

@@ -16,7 +16,6 @@ from gemmd._torch_library import is_transformed
 from gemmd._usage import Usage
 from gemmd.torch import _autocast, _eager
 from gemmd.torch._attribution import run_for, running, usage_of_sizes, usage_of_weight
-from gemmd.torch._defaults import is_on
 from gemmd.torch._fallback import report_compiled_fallback, report_fallback
 from gemmd.torch._graph_pass import install_while_tracing
 from gemmd.torch._packed_ops import packed_linear, parts_of
@@ -183,7 +182,7 @@ def layer_linear(
     on_miss: str,
     usage: Usage,
     label: str,
-    fuse: bool | None,
+    fuse: bool,
     stored: bool = False,
 ) -> Tensor:
     """`linear` for the layer that has this usage and label. The compiler traces this."""
@@ -200,7 +199,7 @@ def layer_linear(
         bias = None if bias is None else _autocast.cast(bias, dtype)
     result: Tensor
     is_compiled = torch.compiler.is_dynamo_compiling()
-    if is_compiled and is_on("fuse", fuse, x.device.type) and install_while_tracing():
+    if is_compiled and fuse and install_while_tracing():
         stored = stored and not (torch.is_grad_enabled() and weight.requires_grad)
         result = linear_op(x, weight, bias, on_miss, True, stored)
     else:
@@ -225,4 +224,4 @@ def linear(
     check_on_miss(on_miss)
     if isinstance(weight, Packed):
         return packed_linear(input, parts_of(weight), bias, "none", on_miss, _NO_LAYER, True)
-    return layer_linear(input, weight, bias, on_miss, _NO_LAYER, "", fuse)
+    return layer_linear(input, weight, bias, on_miss, _NO_LAYER, "", fuse is None or bool(fuse))

@@ -22,9 +22,8 @@ class Held(NamedTuple):
 class PackedSettings:
     """What such a module holds beside its own attributes, as `_gemmd_packed`."""
 
-    def __init__(self, on_miss: str, quantize_a: str, asked: bool | None = True) -> None:
-        """`asked` is `accelerate`'s `fp8`, for a module that has a forward of its own."""
-        self.on_miss, self.quantize_a, self.asked = on_miss, quantize_a, asked
+    def __init__(self, on_miss: str, quantize_a: str) -> None:
+        self.on_miss, self.quantize_a = on_miss, quantize_a
         self.weights: dict[str, Held] = {}  # By the attribute that has the data.
 
     def add(self, name: str, form: Form, folder: str | None) -> None:

@@ -152,7 +152,7 @@ def _held_sites(path: str, module: nn.Module, settings: PackedSettings) -> Itera
         form, data = Form.of_text(held.form), getattr(module, name)
         lead = data.shape[: -1 if form.fields else -2]
         shape = tuple(data.shape) if isinstance(data, nn.Parameter) else (*lead, form.n, form.k)
-        reason = _fp8_layers.fallback_reason(settings, data)
+        reason = _fp8_layers.fallback_reason(data)
         name = f"{path}.{name}".lstrip(".") if lead else path
         yield Site(name, module, shape, form.dtype, data, reason, held.usage)
 
@@ -168,7 +168,7 @@ def _sites_in(path: str, module: nn.Module, parent: nn.Module | None) -> Iterato
             if _is_matrix(name, weight):
                 reason, usage = _reason_for_parameter(path, module, weight), None
                 if _experts.uses_registry(module) and name in stack_names(module):
-                    reason, usage = _experts.status_of(module, name, weight)
+                    reason, usage = _experts.status_of(module, name)
                 name = f"{path}.{name}".lstrip(".")
                 yield Site(name, module, tuple(weight.shape), weight.dtype, weight, reason, usage)
 

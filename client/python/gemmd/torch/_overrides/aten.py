@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -42,11 +42,9 @@ def _hide_from_dynamo(function: Callable[..., Any]) -> None:
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
-def _override(
-    library: Any, backend: str, on_miss: str, group_kinds: Container[str]
-) -> Iterator[Override]:
+def _override(library: Any, backend: str, on_miss: str, takes_groups: bool) -> Iterator[Override]:
     """Registers a kernel for each overload that this PyTorch has on the backend."""
-    readers = {name: partial(read, group_kinds) for name, read in _GROUPED_READERS.items()}
+    readers = {name: partial(read, takes_groups) for name, read in _GROUPED_READERS.items()}
     for name, read in (_READERS | readers).items():
         packet = getattr(torch.ops.aten, name, None)
         for op in filter(None, (getattr(packet, overload, None) for overload in _OVERLOADS)):
@@ -62,8 +60,8 @@ def _override(
             yield Override(library, op, original, torch.library.get_kernel(op, backend))
 
 
-def install(on_miss: str, group_kinds: Container[str]) -> Callable[[], None]:
-    """Grouped products are taken on these kinds of device. Returns what undoes it."""
+def install(on_miss: str, takes_groups: bool) -> Callable[[], None]:
+    """Returns what undoes it."""
     if not hasattr(torch.library, "get_kernel"):
         raise UnsupportedError(
             f"enable needs PyTorch 2.9 or later, and this is {torch.__version__}"
@@ -75,6 +73,6 @@ def install(on_miss: str, group_kinds: Container[str]) -> Callable[[], None]:
         for backend in _BACKENDS:
             library: Any = torch.library.Library("aten", "IMPL", backend)  # type: ignore[no-untyped-call]
             undo.callback(library._destroy)
-            overrides += _override(library, backend, on_miss, group_kinds)
+            overrides += _override(library, backend, on_miss, takes_groups)
         add_filters(overrides)
         return undo.pop_all().close

@@ -1,9 +1,7 @@
-"""Reads ATen's grouped products. Each function has its operator's arguments, after `kinds`.
+"""Reads ATen's grouped products. Each function has its operator's arguments, after the first.
 
-`kinds` are those of the devices on which groups are taken, as PyTorch names them.
+Without `takes_groups`, only a product that has no offsets, and so is a plain batch, is taken.
 """
-
-from collections.abc import Container
 
 import torch
 
@@ -26,14 +24,14 @@ _ROW_SCALES_ONLY = "of scaled groups, only rows with row scales are taken"
 
 
 def _product(
-    kinds: Container[str], a: Given, b: Given, ends: Given | None, dtype: str, *absent: object
+    takes_groups: bool, a: Given, b: Given, ends: Given | None, dtype: str, *absent: object
 ) -> Product:
     if any(argument is not None for argument in absent):
         raise UnsupportedError("a grouped product has a bias or a scale for its result")
     if ends is None:
         product = Product({"a": a, "b": b}, None, product_shape(a, b, 3), dtype)
-    elif ("cuda" if a.on_gpu else "cpu") not in kinds:
-        raise UnsupportedError("groups on this device are taken only with experts=True")
+    elif not takes_groups:
+        raise UnsupportedError("groups are not taken with experts=False")
     elif len(a.shape) != 2:
         raise UnsupportedError("the groups divide the result's columns")
     elif ends.dtype != "int32" or 0 in a.shape + b.shape + ends.shape:
@@ -51,7 +49,7 @@ def _product(
 
 
 def multiply(
-    kinds: Container[str],
+    takes_groups: bool,
     a: Given,
     b: Given,
     offs: Given | None = None,
@@ -63,11 +61,11 @@ def multiply(
         raise UnsupportedError(type_refusal(a.dtype))
     if b.dtype != a.dtype or _dtypes.name_of(out_dtype or a.dtype) != a.dtype:
         raise InvalidArgumentError("the operands' types do not go together")
-    return _product(kinds, a, b, offs, a.dtype, bias)
+    return _product(takes_groups, a, b, offs, a.dtype, bias)
 
 
 def multiply_scaled(
-    kinds: Container[str],
+    takes_groups: bool,
     a: Given,
     b: Given,
     scale_a: Given,
@@ -81,7 +79,7 @@ def multiply_scaled(
     """`_scaled_grouped_mm`, whose row scales lack the axis K."""
     if not (a.dtype in FP8_TYPES and b.dtype == a.dtype and out_dtype in (None, torch.bfloat16)):
         raise UnsupportedError(type_refusal(a.dtype))
-    product = _product(kinds, a, b, offs, "bfloat16", bias, scale_result)
+    product = _product(takes_groups, a, b, offs, "bfloat16", bias, scale_result)
     wanted = (("float32", a.shape[:-1]), ("float32", (b.shape[0], b.shape[-1])))
     if len(b.shape) != 3 or tuple((s.dtype, s.shape) for s in (scale_a, scale_b)) != wanted:
         raise UnsupportedError(_ROW_SCALES_ONLY)
@@ -95,7 +93,7 @@ def multiply_scaled(
 
 
 def multiply_by_recipes(
-    kinds: Container[str],
+    takes_groups: bool,
     a: Given,
     b: Given,
     scale_a: tuple[Given, ...],
@@ -115,4 +113,4 @@ def multiply_by_recipes(
     if not is_by_row or any(swizzle_a + swizzle_b) or contraction_dim:
         raise UnsupportedError(_ROW_SCALES_ONLY)
     scales = scale_a[0], scale_b[0]
-    return multiply_scaled(kinds, a, b, *scales, offs, bias, None, out_dtype, use_fast_accum)
+    return multiply_scaled(takes_groups, a, b, *scales, offs, bias, None, out_dtype, use_fast_accum)

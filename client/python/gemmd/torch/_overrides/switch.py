@@ -6,7 +6,6 @@ from collections.abc import Callable
 from gemmd._launch import OnMiss, check_on_miss, observers
 from gemmd._stalls import log
 from gemmd.torch import _experts, _graph_pass
-from gemmd.torch._defaults import is_on
 from gemmd.torch._overrides import aten, engine
 from gemmd.torch._overrides.counts import count_launch
 from gemmd.torch._overrides.imports import when_imported
@@ -29,8 +28,8 @@ def _install_with(module: str, install: Callable[[], Callable[[], None]]) -> Non
     _undo.callback(when_imported(module, attempt))
 
 
-def _install_graph_pass(on_miss: OnMiss, fuse: bool | None) -> Callable[[], None]:
-    _graph_pass.install(on_miss, fuse)
+def _install_graph_pass(on_miss: OnMiss) -> Callable[[], None]:
+    _graph_pass.install(on_miss)
     return lambda: _graph_pass.install(None)
 
 
@@ -49,13 +48,14 @@ def enable(
     """
     check_on_miss(on_miss)
     disable()
-    group_kinds = [kind for kind in ("cpu", "cuda") if is_on("experts", experts, kind)]
-    _undo.callback(aten.install(on_miss, group_kinds))
+    fuse, experts = (each is None or bool(each) for each in (fuse, experts))
+    _undo.callback(aten.install(on_miss, takes_groups=experts))
     observers.append(count_launch)
     _undo.callback(observers.remove, count_launch)
-    _install_with(_COMPILER, lambda: _install_graph_pass(on_miss, fuse))
-    if group_kinds:
-        _install_with(_experts.REGISTRY_MODULE, lambda: _experts.install(on_miss, experts))
+    if fuse:
+        _install_with(_COMPILER, lambda: _install_graph_pass(on_miss))
+    if experts:
+        _install_with(_experts.REGISTRY_MODULE, lambda: _experts.install(on_miss))
     _install_with(engine.MODULE, lambda: engine.install(on_miss))
 
 
