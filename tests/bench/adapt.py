@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from replay import Replay
 
 import gemmd.torch
 
@@ -102,14 +103,6 @@ def check_memory(ours: Step) -> None:
     print(f"took all the memory while a tuning had {taken_bytes / GIB:.2f} GiB of it")
 
 
-def graph_of(step: Step) -> Step:
-    step()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return graph.replay
-
-
 def measure(most_s: float) -> None:
     layers = [torch.nn.Linear(k, n, False, "cuda", torch.bfloat16) for n, k in SHAPES]
     model = torch.nn.Sequential(*layers)
@@ -138,10 +131,10 @@ def measure(most_s: float) -> None:
     print(f"    in its worst 25 turns  {worst_us / quiet_us:.3f}")
     print(f"  adapt's at the end       {ours_quiet_us / quiet_us:.3f}")
 
-    adapted = graph_of(ours)
+    adapted = Replay(ours, on_gpu=True).run
     gemmctl("cache", "prune", "--all")
     gemmctl("tune", *("x".join(map(str, sizes)) for sizes in problems))
-    pretuned = graph_of(step_of(gemmd.torch.accelerate(copy.deepcopy(model))))
+    pretuned = Replay(step_of(gemmd.torch.accelerate(copy.deepcopy(model))), on_gpu=True).run
     adapted_us, pretuned_us = map(statistics.median, take_turns([adapted, pretuned], after(2)))
     print(f"adapted over pre-tuned, as graphs: {adapted_us / pretuned_us:.3f}")
 

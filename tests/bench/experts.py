@@ -9,9 +9,9 @@ to call; on a GPU each replays a CUDA graph. Exits 1 if a result is wrong.
 import argparse
 import statistics
 import sys
-import time
 
 import torch
+from replay import Replay
 from torch.nn.functional import silu
 
 import gemmd
@@ -58,26 +58,7 @@ def replay_of(side, on_gpu):
         for routing in range(ROUTINGS):
             side(routing)
 
-    run()
-    if not on_gpu:
-        return run
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        run()
-    return graph.replay
-
-
-def time_us(replay, on_gpu):
-    if not on_gpu:
-        began = time.perf_counter()
-        replay()
-        return (time.perf_counter() - began) * 1e6 / ROUTINGS
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    start.record()
-    replay()
-    end.record()
-    end.synchronize()
-    return start.elapsed_time(end) * 1e3 / ROUTINGS
+    return Replay(run, on_gpu)
 
 
 def peak_bytes(side):
@@ -100,7 +81,7 @@ def main():
         for tokens in map(int, args.tokens.split(",")):
             layer = Layer(sizes, tokens, dtype)
             replays = [replay_of(side, on_gpu) for side in (layer.ours, layer.pytorchs)]
-            rounds = [[time_us(replay, on_gpu) for replay in replays] for _ in range(ROUNDS)]
+            rounds = [[replay.time_us() / ROUTINGS for replay in replays] for _ in range(ROUNDS)]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             error = layer.error()
             worst = worst if error <= worst else error

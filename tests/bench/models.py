@@ -9,16 +9,13 @@ figure after it is that of torch.compile's.
 import argparse
 import copy
 import statistics
-import time
 import warnings
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
 
 import torch
 import transformers
 from model_cases import CASES, Case, inputs_of, model_of, work_of
-from torch import Tensor
+from replay import Replay
 
 import gemmd.torch
 
@@ -27,72 +24,37 @@ LISTED_KERNELS = 10
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 
-class Called:
-    summary = staticmethod(min)
-
-    def __init__(self, work: Callable[[], Tensor]) -> None:
-        self.run: Callable[[], object] = work
-        for _ in range(WARM_UPS):
-            self.result = work()
-
-    def time_ms(self) -> float:
-        began_s = time.perf_counter()
-        self.run()
-        return (time.perf_counter() - began_s) * 1e3
-
-
-class Captured:
-    summary = staticmethod(statistics.median)
-
-    def __init__(self, work: Callable[[], Tensor]) -> None:
-        Called(work)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            self.result = work()
-        self.run = graph.replay
-
-    def time_ms(self) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # The first replay keeps the device busy while the host queues the second.
-        self.run()
-        start.record()
-        self.run()
-        end.record()
-        end.synchronize()
-        return start.elapsed_time(end)
-
-
-def print_kernels(label: str, side: Any) -> None:
+def print_kernels(label: str, side: Replay) -> None:
     with torch.profiler.profile() as profile:
-        side.time_ms()
-    on_gpu = isinstance(side, Captured)
+        side.time_us()
     times_us: Counter[str] = Counter()
     for event in profile.events():
-        if on_gpu and event.device_type == torch.autograd.DeviceType.CUDA:
+        if side.on_gpu and event.device_type == torch.autograd.DeviceType.CUDA:
             times_us[event.name[:70]] += event.time_range.elapsed_us() / 2  # Of two replays.
-        elif not on_gpu:
+        elif not side.on_gpu:
             times_us[event.name[:70]] += event.self_cpu_time_total
     for name, time_us in times_us.most_common(LISTED_KERNELS):
         print(f"    {label:16}{time_us / 1e3:8.3f} ms  {name}")
 
 
-def sides_of(case: Case, args: argparse.Namespace) -> dict[str, Any]:
+def sides_of(case: Case, args: argparse.Namespace) -> dict[str, Replay]:
     with torch.device(args.device):
         theirs = model_of(case, DTYPES[args.dtype])
         inputs = inputs_of(case, theirs)
     ours = copy.deepcopy(theirs, {id(each): each for each in theirs.parameters()})
-    gemmd.torch.accelerate(ours, on_miss=args.on_miss, fuse=args.fuse)
-    kind = Called if args.device == "cpu" else Captured
+    gemmd.torch.accelerate(ours, on_miss=args.on_miss, fuse=not args.no_fuse)
+    on_gpu = args.device != "cpu"
     models = {"torch.compile": torch.compile(theirs), "gemmd compiled": torch.compile(ours)}
     models |= {"PyTorch": theirs, "gemmd": ours}
-    return {name: kind(work_of(case, model, inputs)) for name, model in models.items()}
+    return {name: Replay(work_of(case, m, inputs), on_gpu, WARM_UPS) for name, m in models.items()}
 
 
 def measure(name: str, args: argparse.Namespace) -> None:
     torch.compiler.reset()
     sides = sides_of(CASES[name].small() if args.small else CASES[name], args)
-    rounds = [[side.time_ms() for side in sides.values()] for _ in range(args.rounds)]
-    ms = [sides["gemmd"].summary(column) for column in zip(*rounds, strict=True)]
+    rounds = [[side.time_us() / 1e3 for side in sides.values()] for _ in range(args.rounds)]
+    summary = min if args.device == "cpu" else statistics.median
+    ms = [summary(column) for column in zip(*rounds, strict=True)]
     eager = sides["PyTorch"].result.float()
     off = {name: (side.result - eager).norm() / eager.norm() for name, side in sides.items()}
     pairs = "".join(f"{peer:13.2f}{own:10.2f}{peer / own:10.3f}" for peer, own in (ms[:2], ms[2:]))
@@ -110,7 +72,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default=usual_device)
     parser.add_argument("--dtype", choices=DTYPES, help="(default: f32 on the CPU, else bf16)")
     parser.add_argument("--small", action=switch, help="shrink the models (default: on the CPU)")
-    parser.add_argument("--fuse", action=switch, help="for accelerate (default: on the CPU)")
+    parser.add_argument("--no-fuse", action="store_true", help="give accelerate fuse=False")
     parser.add_argument("--on-miss", default="tune", help="'never' times what gemmd does untuned")
     parser.add_argument("--rounds", type=int, default=21, help="how often to time each side")
     parser.add_argument("--kernels", action="store_true", help="list the longest compiled kernels")

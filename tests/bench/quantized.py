@@ -2,29 +2,48 @@
 
     python tests/bench/quantized.py [--device cuda] [--tokens 1,16,256] [--size 4096]
 
-Each ratio is of medians that were taken in turns. On a GPU, the launches are replayed from a graph.
+Each ratio is of medians that were taken in turns. On a GPU, the launches are replayed from a graph,
+between events.
 """
 
 import argparse
+import math
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from replay import Replay
 
 import gemmd
 
-Call = Callable[[], object]
+Timer = Callable[[], float]
 GROUP = 128
-LAUNCHES = 8
 ROUNDS = 15
-# So many copies of a weight take turns, so that it comes from memory and not from a cache.
-COPIES = 8
+# Copies of a weight take turns, so that it comes from memory and not from a cache.
+CPU_COPIES = 8
+GPU_COPIES_BYTES = 256 << 20
+LEAST_GPU_LAUNCHES = 32
 
 
-def ways(tokens: int, size: int) -> dict[str, Call]:
-    """Each is a product of `[tokens, size]` and `[size, size]`."""
+def timer(weight: Any, product: Callable[[Any], object]) -> Timer:
+    """Gives the microseconds of one product."""
+    is_packed = isinstance(weight, gemmd.Packed)
+    on_gpu = weight.device.type != "cpu"
+    count = GPU_COPIES_BYTES // weight.nbytes + 1 if on_gpu else CPU_COPIES
+    copies = [weight.apply(torch.clone) if is_packed else weight.clone() for _ in range(count)]
+    launches = copies * math.ceil(LEAST_GPU_LAUNCHES / count) if on_gpu else copies
+
+    def run() -> None:
+        for copy in launches:
+            product(copy)
+
+    replay = Replay(run, on_gpu)
+    return lambda: replay.time_us() / len(launches)
+
+
+def ways(tokens: int, size: int) -> dict[str, Timer]:
+    """Each times a product of `[tokens, size]` and `[size, size]`."""
     codes = torch.randint(16, (size, size), dtype=torch.uint8).t()
     scale = torch.rand(size // GROUP, size).bfloat16()
     signed, row_scale = codes.to(torch.int8) - 8, torch.rand(1, size)
@@ -33,13 +52,8 @@ def ways(tokens: int, size: int) -> dict[str, Call]:
     fp4_scale = torch.rand(size // 16, size).to(torch.float8_e4m3fn)
     blocks = torch.rand(size // GROUP, size // GROUP)
 
-    def in_turns(weight: Any, product: Callable[[Any], object]) -> Call:
-        is_packed = isinstance(weight, gemmd.Packed)
-        copies = [weight.apply(torch.clone) if is_packed else weight.clone() for _ in range(COPIES)]
-        return lambda: [product(copies[i % COPIES]) for i in range(LAUNCHES)]
-
-    def ours(weight: Any, a: torch.Tensor = x, quantize_a: Any = None) -> Call:
-        return in_turns(weight, lambda b: gemmd.matmul(a, b, quantize_a=quantize_a))
+    def ours(weight: Any, a: torch.Tensor = x, quantize_a: Any = None) -> Timer:
+        return timer(weight, lambda b: gemmd.matmul(a, b, quantize_a=quantize_a))
 
     order = torch.randperm(size) // GROUP
     found = {
@@ -51,32 +65,12 @@ def ways(tokens: int, size: int) -> dict[str, Call]:
         "block fp8": ours(gemmd.pack(codes, blocks, dtype="e4m3"), x, "block"),
         "w8a8": ours(gemmd.pack(signed, row_scale, dtype="int8"), x, "row"),
         "bf16": ours(codes.bfloat16()),
-        "pytorch bf16": in_turns(codes.bfloat16(), lambda b: x @ b),
+        "pytorch bf16": timer(codes.bfloat16(), lambda b: x @ b),
     }
     if tokens > 16 or not x.is_cuda:  # It takes no fewer on a GPU.
         a = x.to(torch.int8)
-        found["_int_mm"] = in_turns(signed, lambda b: torch._int_mm(a, b))
+        found["_int_mm"] = timer(signed, lambda b: torch._int_mm(a, b))
     return found
-
-
-def timer(call: Call, on_gpu: bool) -> Callable[[], float]:
-    """Gives the microseconds of one product."""
-    call()
-    if on_gpu:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            call()
-
-    def time_us() -> float:
-        start_s = time.perf_counter()
-        if on_gpu:
-            graph.replay()
-            torch.cuda.synchronize()
-        else:
-            call()
-        return (time.perf_counter() - start_s) * 1e6 / LAUNCHES
-
-    return time_us
 
 
 def main() -> None:
@@ -87,8 +81,7 @@ def main() -> None:
     args = parser.parse_args()
     for tokens in map(int, args.tokens.split(",")):
         with torch.device(args.device):
-            calls = ways(tokens, args.size)
-        timers = {name: timer(call, args.device != "cpu") for name, call in calls.items()}
+            timers = ways(tokens, args.size)
         rounds = [{name: time_us() for name, time_us in timers.items()} for _ in range(ROUNDS)]
         us = {name: statistics.median(each[name] for each in rounds) for name in timers}
         ratios = [f"{name} {us[name] / us['int4']:.2f}" for name in us if name != "int4"]

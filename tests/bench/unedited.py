@@ -65,10 +65,8 @@ def time_calls(args: argparse.Namespace) -> None:
 
 def time_gpt2(args: argparse.Namespace) -> None:
     on_cpu = args.device == "cpu"
-    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config())
     model.to(args.device, torch.float32 if on_cpu else torch.bfloat16)
-    for parameter in model.parameters():
-        parameter.data = parameter.data.clone()  # In their file they start in mid-element.
     prompt = torch.arange(16, device=args.device)[None]
     batch = torch.randint(50257, (1, 64) if on_cpu else (8, 1024), device=args.device)
     tokens = {"min_new_tokens": args.tokens, "max_new_tokens": args.tokens}
