@@ -198,6 +198,15 @@ def test_results_that_leave_the_graph_have_memory_of_their_own():
     assert len({result.untyped_storage().data_ptr() for result in results}) == 3
 
 
+@pytest.mark.parametrize(("depth", "kinds"), [(1, ["2 weights"]), (2, ["plain", "plain"])])
+def test_siblings_are_parted_by_a_batched_product_unless_it_is_an_outer_one(depth, kinds):
+    def function(m, x):
+        query = m.a(x).tanh()
+        return query * (x[..., :depth] @ x[:, :depth]).sin() * m.b(x).tanh()
+
+    assert inferred(block(function), tokens()) == kinds
+
+
 def test_a_weight_that_is_made_from_a_sibling_keeps_its_own_call():
     def function(m, x):
         return linear(x, m.b.weight * m.a(x).mean(), m.b.bias, on_miss="never")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from torch.fx import Graph, Node
 
 from gemmd.torch._fused import MOST_SIBLINGS
-from gemmd.torch._graph_nodes import RESHAPES, aten, writes
+from gemmd.torch._graph_nodes import RESHAPES, are_equal, aten, value, writes
 from gemmd.torch._graph_products import Products, kind_of, merged
 
 # Views that mean the same whatever the strides of their input are.
@@ -26,7 +26,10 @@ _STRIDE_FREE = (
 
 def _ends_a_run(node: Node) -> bool:
     """Every block's keys may come from one encoder's output, and need not all be held at once."""
-    return writes(node) or node.target is aten.bmm.default or "attention" in str(node.target)
+    if node.target is aten.bmm.default:
+        # An outer product is not attention's. Rotary angles are one, and may come after the query.
+        return not are_equal(value(node.all_input_nodes[0]).shape[-1], 1)
+    return writes(node) or "attention" in str(node.target)
 
 
 def take_siblings(graph: Graph, products: Products) -> None:
