@@ -51,7 +51,8 @@ def experts_forward(
     form, data, scale = _parts(self, "gate_up_proj")
     assert scale is not None
     gate, up = ((form, *half) for half in zip(data.chunk(2, -1), scale.chunk(2, -1), strict=True))
-    is_plain = self.swiglu_alpha is None and self.limit is None and self.gate_softcap is None
+    softcap = getattr(self, "gate_softcap", None)  # transformers 5.17 has none.
+    is_plain = self.swiglu_alpha is None and self.limit is None and softcap is None
     activation = activation_name(self.act_fn) if is_plain else None
     return run_packed_experts(self, (gate, up, _parts(self, "down_proj")), activation, *call)
 
