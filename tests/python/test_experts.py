@@ -1,6 +1,7 @@
 """`accelerate` on transformers' mixtures of experts."""
 
 import copy
+import inspect
 import pickle
 
 import pytest
@@ -121,16 +122,22 @@ def test_a_choice_of_another_ranks_expert_adds_nothing(family):
     assert_close(experts_results(experts, torch.where(ids == 6, -1, ids)), exact)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("activation", ["silu", "relu", "gelu", "gelu_pytorch_tanh", "mish"])
-def test_the_gate_is_fused_only_if_it_is_known(activation):
+def test_the_gate_is_fused_only_if_it_is_known(activation, compiled):
     model = mixture("mixtral", hidden_act=activation, num_hidden_layers=1).requires_grad_(False)
     exact = in_float64(model)(TOKENS).logits
-    assert relative_error(accelerate(model, on_miss="never")(TOKENS).logits, exact) < 2e-5
+    accelerate(model, on_miss="never")
+    torch.compiler.reset()
+    run = torch.compile(model, fullgraph=True, backend="aot_eager") if compiled else model
+    assert relative_error(run(TOKENS, use_cache=False).logits, exact) < 2e-5
     assert ("gate" in stacks_of(model)[0].missed[0].split()) == (activation != "mish")
 
 
 def test_experts_with_no_gate_and_a_norm_of_their_own_are_taken():
     moe = pytest.importorskip("transformers.integrations.moe")
+    if "has_post_expert_norm" not in inspect.signature(moe.use_experts_implementation).parameters:
+        pytest.skip("this transformers has no such experts")
 
     @moe.use_experts_implementation(has_gate=False, has_post_expert_norm=True)
     class Experts(nn.Module):

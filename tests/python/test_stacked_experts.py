@@ -162,9 +162,10 @@ def test_a_stack_runs_as_its_experts_stored_apart_do_and_is_tuned_ahead(tmp_path
 def test_gpt_osss_blocks_are_held_once_and_its_gate_is_fused(tmp_path):
     exact, path = write(tmp_path, "gpt_oss", mxfp4, {"quant_method": "mxfp4"})
     experts, theirs = load(tmp_path).get_submodule(path), exact.get_submodule(path)
-    with launched() as calls:
-        assert relative_error(output_of(experts), output_of(theirs)) < 1e-5
-    assert [call["activation"] for call in calls] == ["swiglu_oai", "none"]
+    for run in (experts, torch.compile(experts, backend="aot_eager", fullgraph=True)):
+        with launched() as calls:
+            assert relative_error(output_of(run), output_of(theirs)) < 1e-5
+        assert [call["activation"] for call in calls] == ["swiglu_oai", "none"]
     held = sum(each.untyped_storage().nbytes() for each in experts.buffers())
     assert held < 1.1 * (theirs.gate_up_proj.numel() + theirs.down_proj.numel()) * 17 / 32
     for each in (experts, theirs):

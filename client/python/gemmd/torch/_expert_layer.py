@@ -42,9 +42,17 @@ def activation_name(act_fn: Any) -> str | None:
     return name if not hasattr(act_fn, "act") or _gelu_name(act_fn.act) == name else None
 
 
+def class_gate(module: Any) -> Any:
+    """The gate of the module's class, unless the module has another. It is a plain function.
+
+    The compiler finds the name of a bound method, and any qualified name, unequal to every text.
+    """
+    return None if "_apply_gate" in module.__dict__ else getattr(type(module), "_apply_gate", None)
+
+
 def fusable_activation(module: Any) -> str | None:
     """That of transformers' own gate. A model may have another, which then runs as it is."""
-    if not module.has_gate or getattr(module._apply_gate, "__name__", "") != "_default_apply_gate":
+    if not module.has_gate or getattr(class_gate(module), "__name__", "") != "_default_apply_gate":
         return None
     return activation_name(module.act_fn)
 

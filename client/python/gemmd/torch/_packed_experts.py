@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gemmd._torch_library import is_transformed
 from gemmd.torch import _plain_experts
-from gemmd.torch._expert_layer import fusable_activation
+from gemmd.torch._expert_layer import class_gate, fusable_activation
 from gemmd.torch._packed_calls import multiply_routed
 from gemmd.torch._packed_linear import held
 from gemmd.torch._packed_ops import Parts, in_autocast_dtype, packed_product, weight_of
@@ -98,8 +98,7 @@ def run_packed_experts(
 
 
 def _activation_of(module: Any) -> str | None:
-    gate = getattr(module, "_apply_gate", None)
-    is_gpt_oss = getattr(gate, "__qualname__", "") == "GptOssExperts._apply_gate"
+    is_gpt_oss = getattr(class_gate(module), "__module__", "").endswith(".modeling_gpt_oss")
     if is_gpt_oss and (module.alpha, module.limit) == (1.702, 7):
         return "swiglu_oai"
     return fusable_activation(module)
