@@ -1,5 +1,6 @@
-"""The models and the jobs that models.py times. Weights are random."""
+"""The models and the jobs that models.py and quantized_model.py time. Weights are random."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import torch
 import transformers
 from torch import Tensor
 
-CONTEXT_TOKENS = 128
 # What --small divides widths, heads and long sequences by, and the layers that it leaves.
 SHRINK, SMALL_LAYERS = 4, 2
 
@@ -30,6 +30,7 @@ class Case(NamedTuple):
     job: str
     sequences: int
     tokens: int
+    context_tokens: int = 128  # Those that come before a step.
 
     def small(self) -> "Case":
         sizes = {k: v // SHRINK if isinstance(v, int) else v for k, v in self.sizes.items()}
@@ -50,17 +51,27 @@ CASES = {
 class Context:
     """Keys and values with room for one more token, which every step fills anew."""
 
-    def __init__(self, model: Any, sequences: int) -> None:
+    def __init__(self, model: Any, case: Case) -> None:
         config = model.config
-        shape = (sequences, config.num_key_value_heads, CONTEXT_TOKENS + 1, config.head_dim)
+        shape = (
+            case.sequences,
+            config.num_key_value_heads,
+            case.context_tokens + 1,
+            config.head_dim,
+        )
         count = 2 * config.num_hidden_layers
         self._stores = [torch.randn(shape, dtype=model.dtype) for _ in range(count)]
 
     def update(self, key: Tensor, value: Tensor, layer: int, *_: Any, **__: Any) -> list[Tensor]:
         stores = self._stores[2 * layer : 2 * layer + 2]
         for store, new in zip(stores, (key, value), strict=True):
-            store[:, :, CONTEXT_TOKENS:].copy_(new)
+            store[:, :, -1:].copy_(new)
         return stores
+
+    def in_f32(self) -> "Context":
+        other = copy.copy(self)
+        other._stores = [store.to(torch.float32, copy=True) for store in self._stores]
+        return other
 
 
 def model_of(case: Case, dtype: torch.dtype) -> Any:
@@ -76,9 +87,9 @@ def inputs_of(case: Case, model: Any) -> dict[str, Any]:
     if case.job == "step":
         return {
             "input_ids": ids,
-            "position_ids": torch.full_like(ids, CONTEXT_TOKENS),
-            "attention_mask": torch.ones(case.sequences, 1, 1, CONTEXT_TOKENS + 1).bool(),
-            "past_key_values": Context(model, case.sequences),
+            "position_ids": torch.full_like(ids, case.context_tokens),
+            "attention_mask": torch.ones(case.sequences, 1, 1, case.context_tokens + 1).bool(),
+            "past_key_values": Context(model, case),
         }
     extras = {"training": {"labels": ids}, "prefill": {"logits_to_keep": 1}}
     return {"input_ids": ids, "use_cache": False, **extras.get(case.job, {})}

@@ -24,7 +24,13 @@ LISTED_KERNELS = 10
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 
-def print_kernels(label: str, side: Replay) -> None:
+def times_ms(sides: dict[str, Replay], rounds: int) -> dict[str, float]:
+    rows = [{name: side.time_us() / 1e3 for name, side in sides.items()} for _ in range(rounds)]
+    summary = statistics.median if all(side.on_gpu for side in sides.values()) else min
+    return {name: summary([row[name] for row in rows]) for name in sides}
+
+
+def print_kernels(label: str, side: Replay, count: int = LISTED_KERNELS) -> None:
     with torch.profiler.profile() as profile:
         side.time_us()
     times_us: Counter[str] = Counter()
@@ -33,7 +39,7 @@ def print_kernels(label: str, side: Replay) -> None:
             times_us[event.name[:70]] += event.time_range.elapsed_us() / 2  # Of two replays.
         elif not side.on_gpu:
             times_us[event.name[:70]] += event.self_cpu_time_total
-    for name, time_us in times_us.most_common(LISTED_KERNELS):
+    for name, time_us in times_us.most_common(count):
         print(f"    {label:16}{time_us / 1e3:8.3f} ms  {name}")
 
 
@@ -52,9 +58,7 @@ def sides_of(case: Case, args: argparse.Namespace) -> dict[str, Replay]:
 def measure(name: str, args: argparse.Namespace) -> None:
     torch.compiler.reset()
     sides = sides_of(CASES[name].small() if args.small else CASES[name], args)
-    rounds = [[side.time_us() / 1e3 for side in sides.values()] for _ in range(args.rounds)]
-    summary = min if args.device == "cpu" else statistics.median
-    ms = [summary(column) for column in zip(*rounds, strict=True)]
+    ms = list(times_ms(sides, args.rounds).values())
     eager = sides["PyTorch"].result.float()
     off = {name: (side.result - eager).norm() / eager.norm() for name, side in sides.items()}
     pairs = "".join(f"{peer:13.2f}{own:10.2f}{peer / own:10.3f}" for peer, own in (ms[:2], ms[2:]))
@@ -64,15 +68,12 @@ def measure(name: str, args: argparse.Namespace) -> None:
         print_kernels(label, sides[label])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the options that every benchmark of whole models has."""
     usual_device = "cuda" if torch.cuda.is_available() else "cpu"
     switch = argparse.BooleanOptionalAction
-    parser.add_argument("--only", choices=CASES, action="append", help="run just this case")
     parser.add_argument("--device", choices=("cpu", "cuda"), default=usual_device)
-    parser.add_argument("--dtype", choices=DTYPES, help="(default: f32 on the CPU, else bf16)")
     parser.add_argument("--small", action=switch, help="shrink the models (default: on the CPU)")
-    parser.add_argument("--no-fuse", action="store_true", help="give accelerate fuse=False")
     parser.add_argument("--on-miss", default="tune", help="'never' times what gemmd does untuned")
     parser.add_argument("--rounds", type=int, default=21, help="how often to time each side")
     parser.add_argument("--kernels", action="store_true", help="list the longest compiled kernels")
@@ -81,7 +82,10 @@ def main() -> None:
         parser.error(f"--rounds is {args.rounds}, but it must be positive")
     if args.small is None:
         args.small = args.device == "cpu"
-    args.dtype = args.dtype or ("f32" if args.device == "cpu" else "bf16")
+    return args
+
+
+def set_up(args: argparse.Namespace, dtype: str) -> None:
     transformers.logging.set_verbosity_error()
     warnings.simplefilter("error", gemmd.torch.FallbackWarning)
     torch.manual_seed(0)
@@ -89,9 +93,17 @@ def main() -> None:
     if args.device == "cuda":
         device = torch.cuda.get_device_name()
         torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
-    print(
-        f"{device}, {args.dtype}, torch {torch.__version__}{', small models' if args.small else ''}"
-    )
+    print(f"{device}, {dtype}, torch {torch.__version__}{', small models' if args.small else ''}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=CASES, action="append", help="run just this case")
+    parser.add_argument("--dtype", choices=DTYPES, help="(default: f32 on the CPU, else bf16)")
+    parser.add_argument("--no-fuse", action="store_true", help="give accelerate fuse=False")
+    args = parse_arguments(parser)
+    args.dtype = args.dtype or ("f32" if args.device == "cpu" else "bf16")
+    set_up(args, args.dtype)
     print(
         f"{'case':14}  compiled ms  gemmd ms  speed-up     eager ms  gemmd ms  speed-up  difference"
     )
