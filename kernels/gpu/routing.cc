@@ -1,5 +1,7 @@
 #include "kernels/gpu/routing.h"
 
+#include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "kernels/core/grouping.h"
@@ -18,6 +20,7 @@ static_assert(device::kMostGroups == kMaxGroups);
 const SettingsTable<Tiling> kRouteTable(kRouteStep, {{"tile_m", &Tiling::tile_m, 8, 256}});
 
 constexpr const char* kRouteEntryPoint = "gemmd_route";
+constexpr uint64_t kMostRouteBlocks = 32;
 
 bool is_combining(const Problem& p) { return p.grouping == Grouping::kCombine; }
 
@@ -98,14 +101,20 @@ class RouteStep : public LoadedStep {
         .grouping = static_cast<device::GroupingKind>(p.grouping),
         .groups = static_cast<int>(p.batch),
         .members = static_cast<int>(grouped_count(p)),
-        .top_k = static_cast<int>(p.top_k),
-        .tile_m = tile_m_,
+        .top_k = device::Divisor(p.top_k),
+        .tile_m = device::Divisor(tile_m_),
         .slots = static_cast<int>(layout.slots),
         .table = part_at<device::Group>(workspace, layout.table),
         .order = part_at<int>(workspace, layout.order),
         .experts = part_at<int>(workspace, layout.experts)};
-    runtime_.launch({.function = route_, .threads = device::kRouteThreads, .overlaps = true},
-                    stream, arguments);
+    // A small block finds room beside those of the previous kernel.
+    const uint64_t choices = has_ids(p) ? grouped_count(p) : 0;
+    const uint64_t blocks = std::clamp<uint64_t>(choices / device::kRouteThreads, 1, kMostRouteBlocks);
+    const Launch launch = {.function = route_,
+                           .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
+                           .threads = choices <= device::kRouteThreads ? 256 : device::kRouteThreads,
+                           .overlaps = true};
+    runtime_.launch(launch, stream, arguments);
   }
 
   void conclude(const Gemm& gemm, void* workspace, Stream stream) const override {
@@ -118,10 +127,9 @@ class RouteStep : public LoadedStep {
     last.alpha = 1;
     const device::CombineArguments arguments = {
         .products = static_cast<const float*>(workspace),
-        .row_quads = row_quads_of(p),
+        .row_quads = device::Divisor(row_quads_of(p)),
         .experts = part_at<int>(workspace, RouteLayout(p, tile_m_).experts),
         .weights = view_of(gemm.routing_weights),
-        .weights_type = static_cast<device::Type>(dtype_of(p, Role::kRoutingWeights)),
         .top_k = static_cast<int>(p.top_k)};
     const Launch launch = {.function = combine_,
                            .blocks = ceil_div(p.m * row_quads_of(p), device::kCombineThreads),
@@ -149,6 +157,7 @@ void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>
   }
   KernelSource source("routing.cu");
   source.set_epilogue(is_combining(problem) ? after_combining(problem) : Problem())
+      .set("kRoutingWeightsType", problem.routing_weights_dtype.value_or(DType::kF32))
       .set("kSwap", false)
       .set("kPlanes", 1)
       .set("kTileM", 1)

@@ -123,6 +123,8 @@ std::vector<Case> extreme_grouped_cases() {
       cases.push_back({.problem = p});
     }
     if (has_ids(p)) {
+      std::tie(p.m, p.n, p.k, p.batch) = std::tuple(4200, 8, 8, 11);  // Several blocks sort these.
+      cases.push_back({.problem = p, .routing = Routing::kWild});
       std::tie(p.m, p.n, p.k, p.batch) = std::tuple(21, 40, 160, 3);
       p.gate = grouping == Grouping::kDispatch;
       Problem& packed = cases.emplace_back(Case{.problem = p, .routing = Routing::kWild}).problem;

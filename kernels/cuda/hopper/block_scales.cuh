@@ -43,10 +43,16 @@ class BlockScales {
     fetch(0);
   }
 
-  // Call it for each of the work's stages in turn, before of().
+  // Call both for each of the work's stages in turn: the first before of(), and the second where the
+  // tensor cores have work.
   DEVICE void enter(int stage) {
     if (kScale == kBlockScale && stage % kWindow == 0) {
       now_ = next_;
+    }
+  }
+
+  DEVICE void look_ahead(int stage) {
+    if (kScale == kBlockScale && stage % kWindow == 0 && stage + kWindow < work_.k_blocks) {
       fetch(stage + kWindow);
     }
   }
@@ -82,6 +88,21 @@ class BlockScales {
     float b[kWeights];
   };
 
+  // The scales of one block along K. This is scale_at(), with its work shared among the lines.
+  class Column {
+   public:
+    DEVICE Column(const View& view, u32 batch, u32 k_block)
+        : view_(view),
+          first_(reinterpret_cast<const float*>(view.data) + batch * view.batch_stride +
+                 k_block * view.stride) {}
+
+    DEVICE float at(u32 line) const { return view_.data ? first_[line * view_.pitch] : 1; }
+
+   private:
+    const View& view_;
+    const float* first_;
+  };
+
   DEVICE void fetch(int first_stage) {
     if constexpr (kScale == kBlockScale) {
       const GemmArguments& gemm = consumer_.gemm;
@@ -89,20 +110,19 @@ class BlockScales {
       const Members members = members_of(gemm, work_);
       const int line = threadIdx.x % 32 / kWindow;
       const int stage = first_stage + threadIdx.x % kWindow;
-      const int k_block = min(work_.first_k_block + stage, (gemm.k - 1) / 128);
+      const u32 k_block = min(work_.first_k_block + stage, (gemm.k - 1) / 128);
+      const Column of_a(gemm.scale_a, tile.batch, k_block);
 #pragma unroll
       for (int i = 0; i < kSetsOfA * kHeldOfA; ++i) {
         const int first_m = kSwap ? tile.rhs : tile.lhs + consumer_.warp_row(i / kHeldOfA);
         const int m = min(first_m + i % kHeldOfA * 8 + line, members.end_m() - 1);
-        next_.a[i / kHeldOfA][i % kHeldOfA] =
-            scale_at(gemm.scale_a, tile.batch, members.a_row(m), k_block);
+        next_.a[i / kHeldOfA][i % kHeldOfA] = of_a.at(members.a_row(m));
       }
       const int block = kSwap ? (tile.lhs + consumer_.warp_row(line % kSubtiles)) / 128
                               : tile.rhs / 128 + line % kBlocksOfB;
 #pragma unroll
       for (int w = 0; w < kWeights; ++w) {
-        next_.b[w] =
-            scale_at(weight_scales(gemm, w), tile.batch, min(block, (gemm.n - 1) / 128), k_block);
+        next_.b[w] = Column(weight_scales(gemm, w), tile.batch, k_block).at(min(block, (gemm.n - 1) / 128));
       }
     }
   }

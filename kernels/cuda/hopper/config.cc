@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kMaxSumRegisters = 208;  // Of a consumer's 232.
 constexpr int kPortableClusterBlocks = 8;
+constexpr int kStageAlignmentBytes = 8 * device::kRowBytes;
 
 // The tensor cores truncate as they add, so the error grows with K. At this depth it is still
 // about half of what is allowed, and no sum of int8 products overflows.
@@ -109,8 +110,8 @@ const char* feature_refusal(const Lowering& lowering, const HopperConfig& config
     return "only a packed gate is widened, and a gate needs a tile_n that 64 divides unless K is "
            "contiguous";
   }
-  if (is_packed(p) && (config.cluster_m > 1 || config.tile_k > 8 * p.group_size)) {
-    return "packed weights are not multicast, and a stage has at most 8 of their groups";
+  if (is_packed(p) && (config.cluster_m > 1 || config.tile_k > 32 * p.group_size)) {
+    return "packed weights are not multicast, and a stage has at most 32 of their groups";
   }
   if (!siblings_align(p, config.tile_n)) {
     return "each sibling must start where a tile does";
@@ -195,6 +196,8 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   // An operand whose K is not contiguous is read in squares of 64.
   const auto rhs_lines = static_cast<int>(round_up(shape.rhs_lines, shape.rhs_is_k_major ? 1 : 64));
   shape.rhs_stage_bytes = rhs_lines * depth * size_bytes(shape.rhs_type);
+  shape.scale_stage_bytes = static_cast<int>(round_up(
+      int64_t{products_of(p)} * scale_tile_bytes(p, config.tile_n, config.tile_k), kStageAlignmentBytes));
   shape.promoted_stages = promoted_stages(lowering, config);
   const bool promotes = shape.promoted_stages > 0;
   shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;
@@ -202,9 +205,8 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   shape.sum_registers =
       (subtiles + promotes + config.overlap) * products_of(p) * config.tile_rhs() / 2 +
       (config.widen ? std::min(config.tile_k / 4, 32) * lowering.planes : 0);
-  if (is_packed(p)) {  // Each part's addresses, and two stages' scales.
-    const auto groups = static_cast<int>(ceil_div(config.tile_k, p.group_size));
-    shape.sum_registers += subtiles * products_of(p) * (4 + (p.zeros ? 4 : 2) * groups);
+  if (is_packed(p)) {  // The next turn's codes and scales.
+    shape.sum_registers += config.tile_k == 64 ? 4 : 8;
   }
   shape.chunk_width =
       std::gcd(config.tile_rhs(), std::min(64, device::kRowBytes / size_bytes(p.out_dtype)));
@@ -224,6 +226,11 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
                         ? shape.sum_registers + spare_registers > ample_registers
                         : shape.sum_registers + spare_registers > 200 ||
                               (shape.sum_registers > 160 && p.activation != Activation::kNone);
+  // A lone warpgroup cannot unpack as fast as memory delivers, and a third block leaves each thread 112.
+  if (is_packed(p) && config.consumers == 1 && shape.sum_registers <= 56 &&
+      bytes_with(1) <= budget_bytes(device, 3)) {
+    shape.resident_blocks = 3;
+  }
   shape.store_slots = device::kMaxStoreSlots;
   while (shape.store_slots > 1 &&
          bytes_with(shape.store_slots) > budget_bytes(device, shape.resident_blocks)) {

@@ -30,6 +30,7 @@ struct HopperShape {
   int rhs_lines;
   int lhs_stage_bytes;
   int rhs_stage_bytes;
+  int scale_stage_bytes;  // Of packed weights.
   int promoted_stages;  // After how many stages the sums are added in FP32; 0 for never.
   int max_k;            // As in HopperRule.
   int sum_registers;
@@ -40,7 +41,7 @@ struct HopperShape {
   int reduction_bytes;  // What the stages must hold when K is split.
   int resident_blocks;  // On one multiprocessor.
 
-  int stage_bytes() const { return lhs_stage_bytes + rhs_stage_bytes; }
+  int stage_bytes() const { return lhs_stage_bytes + rhs_stage_bytes + scale_stage_bytes; }
 };
 
 // Whether lhs can become 16-bit in registers: as FP8, int8 or packed weights, or as an f32 operand.

@@ -6,6 +6,7 @@
 
 #include "kernels/core/formats.h"
 #include "kernels/core/grouping.h"
+#include "kernels/core/quantized.h"
 #include "kernels/core/rounding.h"
 #include "kernels/core/siblings.h"
 #include "kernels/cuda/hopper/cost_model.h"
@@ -119,6 +120,13 @@ class Space {
   // Panels keep a large rhs in L2. Row by row, neighbouring blocks ask for the same lhs at once,
   // which the GPU then fetches only once.
   void add_orders(HopperConfig config) {
+    if (has_row_groups(lowering_.problem)) {  // A panel is then about one group's tiles.
+      const double bytes = weight_element_bytes(problem_) * problem_.n * problem_.k * products_of(problem_);
+      const bool stays_in_cache = 4 * bytes <= static_cast<double>(device_.cache_bytes);
+      config.group = stays_in_cache ? 1 : static_cast<int>(std::clamp<int64_t>(2 * tiles_m(config) - 1, 1, 8));
+      add_stages(config);
+      return;
+    }
     const int64_t tiles_lhs = config.swap ? tiles_n(config) : tiles_m(config);
     const int64_t tiles_rhs = config.swap ? tiles_m(config) : tiles_n(config);
     const double rhs_bytes =
@@ -142,12 +150,12 @@ class Space {
         config.split_k == 1 ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
 
     int earlier = 0;
-    for (const int blocks : {2, 1}) {
+    for (const int blocks : {3, 2, 1}) {
       config.stages = static_cast<int>(
           std::min<int64_t>(most_stages(device_, lowering_, config, blocks), useful));
       const HopperShape shape = shape_of(device_, lowering_, config);
-      if (config.stages == earlier || hopper_refusal(device_, lowering_, config) != nullptr ||
-          shape.resident_blocks < blocks) {
+      if (config.stages == earlier || shape.resident_blocks < blocks ||
+          hopper_refusal(device_, lowering_, config) != nullptr) {
         continue;
       }
       earlier = config.stages;
@@ -184,23 +192,37 @@ class Space {
 };
 
 // Compiling costs far more than timing, so the shortlist has a few configs each of a few kernels.
-// Estimates that are not fitted are rougher, so they have a few places of their own.
-void shortlist(std::vector<RankedHopper>& ranked, double best_us, Fit fit) {
+struct Places {
+  int in_all;
+  int for_each_kernel;
+  double reach;  // The most that an estimate may be, over the best.
+};
+
+// Rougher estimates reach further, or have a few places of their own.
+Places places_for(const Problem& problem, double best_us, Fit fit) {
+  Places places = best_us < kShortLaunchUs ? Places{24, 3, 1.3} : Places{12, 3, 1.1};
+  if (has_row_groups(problem)) {
+    places = {24, 2, 1.6};
+  }
+  if (fit != Fit::kFitted) {
+    places.in_all = fit == Fit::kUnfittedSchedule ? 2 : 6;
+  }
+  return places;
+}
+
+void shortlist(std::vector<RankedHopper>& ranked, double best_us, Fit fit, Places places) {
   constexpr size_t kKernels = 10;
-  constexpr int kEach = 3;
-  const bool is_short = best_us < kShortLaunchUs;
-  int left = fit == Fit::kUnfittedSchedule ? 2 : fit == Fit::kUnfittedLoop ? 6 : is_short ? 24 : 12;
   std::map<std::array<int, 6>, int> taken;
   for (RankedHopper& entry : ranked) {
-    if (left == 0 || entry.estimate_us > (is_short ? 1.3 : 1.1) * best_us) {
+    if (places.in_all == 0 || entry.estimate_us > places.reach * best_us) {
       return;
     }
     const HopperConfig& c = entry.config;
     const std::array kernel = {c.swap, c.tile_m, c.tile_n, c.tile_k, c.consumers, c.widen};
     if (entry.fit == fit && (taken.contains(kernel) || taken.size() < kKernels) &&
-        ++taken[kernel] <= kEach) {
+        ++taken[kernel] <= places.for_each_kernel) {
       entry.shortlisted = true;
-      --left;
+      --places.in_all;
     }
   }
 }
@@ -248,7 +270,7 @@ std::vector<RankedHopper> rank_hopper_configs(const DeviceInfo& device, const Pr
     std::erase_if(
         ranked, [&](const RankedHopper& entry) { return entry.estimate_us > kHopeless * best_us; });
     for (const Fit fit : {Fit::kFitted, Fit::kUnfittedSchedule, Fit::kUnfittedLoop}) {
-      shortlist(ranked, best_us, fit);
+      shortlist(ranked, best_us, fit, places_for(problem, best_us, fit));
     }
     add_early_reads(ranked);
   }

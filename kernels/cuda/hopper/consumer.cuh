@@ -91,6 +91,21 @@ struct Consumer {
     }
   }
 
+  // A group's last tile may have rows only for the first warpgroup, which then has the tensor cores
+  // to itself.
+  DEVICE bool has_no_rows(const Work& work) const {
+    return kHasRowGroups && !kSwap && kConsumers > 1 &&
+           work.tile.m() + subtile_row(0) >= group_of(work).end;
+  }
+
+  DEVICE void pass_over(const Work& work) {
+#pragma unroll 1
+    for (int i = 0; i < work.k_blocks; ++i, ring.advance()) {
+      ring.wait_until_full();
+      release(ring.empty());
+    }
+  }
+
   // Ends a loop that releases each stage only once the next is queued.
   template <bool kSumRows>
   DEVICE void finish_in_flight(SumsOf<Accumulator>& sums, const Work& work,

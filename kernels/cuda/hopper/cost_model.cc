@@ -39,6 +39,22 @@ int usable_multiprocessors(const DeviceInfo& device, int cluster_blocks) {
   return std::max(1, device.compute_units * kFilled.at(cluster_blocks - 1) / kFilled.front());
 }
 
+// Groups differ in size, so a tile that just holds the mean is too small for half of them.
+double expected_clusters(const HopperConfig& config, const Problem& problem) {
+  Problem even = evenly_spread(problem);
+  if (!has_row_groups(problem)) {
+    return cluster_count(config, even);
+  }
+  constexpr std::array kShares = {0.55, 0.8, 1.0, 1.2, 1.45};
+  const double mean = even.m;
+  double clusters = 0;
+  for (const double share : kShares) {
+    even.m = std::llround(std::ceil(share * mean));
+    clusters += cluster_count(config, even);
+  }
+  return clusters / kShares.size();
+}
+
 class Estimate {
  public:
   Estimate(const DeviceInfo& device, const Lowering& lowering, const HopperConfig& config)
@@ -46,7 +62,7 @@ class Estimate {
         planes_(lowering.planes),
         config_(config),
         shape_(shape_of(device, lowering, config)),
-        blocks_(cluster_count(config, problem_) * config.cluster_blocks()),
+        blocks_(expected_clusters(config, lowering.problem) * config.cluster_blocks()),
         usable_(usable_multiprocessors(device, config.cluster_blocks())),
         rounds_(std::ceil(blocks_ / usable_)),
         together_(std::min<double>(rounds_, shape_.resident_blocks)),
@@ -86,8 +102,13 @@ class Estimate {
     if (shape_.promoted_stages > 0) {
       cycles *= config_.overlap ? 1.15 : lone ? 1.32 : 1.18;  // The first is not fitted.
     }
-    const double widening = shape_.lhs_lines * config_.tile_k * (lone ? 0.089 : 0.061);
-    return cycles * (1 + kPowerSag * busy_) + (config_.widen ? widening : 0);
+    cycles *= 1 + kPowerSag * busy_;
+    const double weights = config_.widen ? shape_.lhs_lines * config_.tile_k : 0;
+    if (is_packed(problem_)) {  // Unpacking goes on beside the products.
+      const double each = 0.025 + 0.035 / (config_.consumers * together_);
+      return std::hypot(cycles, weights * each) + 200 / together_;
+    }
+    return cycles + weights * (lone ? 0.089 : 0.061);
   }
 
   double stage_cycles() const {
@@ -107,7 +128,7 @@ class Estimate {
   // B comes more slowly in short runs, when several clusters ask for it, and in a thin last round.
   double memory_us() const {
     const double bytes = weight_element_bytes(problem_);
-    const double runs = 1 + 12.0 / (config_.tile_k * bytes);
+    const double runs = 1 + 12.0 / (config_.tile_k * bytes * (is_packed(problem_) ? 16 : 1));
     const double rereads = problem_.m > int64_t{config_.tile_m} * config_.cluster_m ? 1.23 : 1;
     const double tail = rounds_ > 1 ? 1 + 0.16 * (1 - blocks_ / usable_ / rounds_) : 1;
     return static_cast<double>(problem_.n * problem_.k * problem_.batch) * products_of(problem_) *

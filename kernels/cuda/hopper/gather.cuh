@@ -1,38 +1,61 @@
 #pragma once
 
-// A's producer where the problem has groups. TMA cannot pick rows, so a whole warp copies them with
-// cp.async, into the layout that TMA would have left.
+// A's producers where the problem has groups. TMA cannot pick rows, so whole warps copy them with
+// cp.async, into the layout that TMA would have left. As in NVIDIA's own kernels of this kind, no
+// proxy fence follows: the barrier waits for the bytes, and a fence would wait for all other loads.
 
 #include "ring.cuh"
 
 namespace gemmd::device {
 
-// One tile's rows. Those past its group's end keep old bytes, which reach only sums that are never
-// stored.
+// A whole producer warpgroup is there only to give its registers to the consumers.
+constexpr bool kLendsRegisters = kThreads == 128 * (kConsumers + 1);
+
+constexpr int kGatheringWarps = kLendsRegisters && kTileM > 32 ? 2 : 1;
+
+// One warp's share of a tile's rows: runs of 32, which the warps take in turn. Lines past the group's
+// end repeat a row or keep old bytes, which reach only sums that are never stored.
 template <class OperandTile>
 class RowGatherer {
  public:
-  DEVICE RowGatherer(const GemmArguments& gemm, const Work& work) : gemm_(gemm) {
+  DEVICE RowGatherer(const GemmArguments& gemm, const Work& work, int warp)
+      : gemm_(gemm), first_line_(32 * warp) {
     const Members members = members_of(gemm, work);
-    count_ = members.end_m() - work.tile.m();
+    const int first_m = work.tile.m() + first_line_;
+    count_ = min(members.end_m() - work.tile.m(), kTileM) - first_line_;
 #pragma unroll
-    for (int i = 0; i < kRowsEach; ++i) {
-      const int line = i * 32 + lane();
-      rows_[i] = line < min(count_, kTileM) ? members.a_row(work.tile.m() + line) : 0;
+    for (int run = 0; run < kRuns; ++run) {
+      const int m = min(first_m + run * kRunStep + lane(), members.end_m() - 1);
+      rows_[run] = members.a_row(m);
     }
   }
 
-  // Eight lanes take the 128 bytes of a row's span. What lies past K's end arrives as zeros.
+  // In each turn, eight lanes take the 128 bytes of a row's span. Only without a test for each row
+  // does a warp keep up with the tensor cores.
   DEVICE void load(int k_block, const Ring& ring) const {
+    const int k = k_block * kTileK + lane() % 8 * (16 / kBytes);
+    const u64 pitch_bytes = gemm_.a.pitch * kBytes;
+    const bool is_usual = gemm_.k - k_block * kTileK >= kTileK && pitch_bytes >> 32 == 0;
+    const char* from = gemm_.a.data + i64{kBytes} * k;
+    asm volatile("" : "+l"(from));  // Or it would be worked out again for each row.
 #pragma unroll
-    for (int i = 0; i < kRowsEach; ++i) {
-#pragma unroll 2
-      for (int first = 0; first < 32 && i * 32 + first < min(count_, kTileM); first += 4) {
-        const int line = i * 32 + first + lane() / 8;
-        const int row = __shfl_sync(0xFFFFFFFF, rows_[i], line % 32);
-        if (line < count_) {
-          load_row(row, k_block * kTileK,
-                   ring.address() + swizzled<kRowBytes>(line * kRowBytes + lane() % 8 * 16));
+    for (int run = 0; run < kRuns; ++run) {
+      const int count = min(count_ - run * kRunStep, 32);
+      const u32 to = ring.address() + (first_line_ + run * kRunStep) * kRowBytes;
+      if (is_usual && count > 8) {
+        u32 rows[8];
+#pragma unroll
+        for (int turn = 0; turn < 8; ++turn) {
+          rows[turn] = row_of(run, turn);
+        }
+#pragma unroll
+        for (int turn = 0; turn < 8 && has_line(run, 4 * turn); ++turn) {
+          load_row<true>(from + u64{rows[turn]} * static_cast<u32>(pitch_bytes), 0, to + place_of(turn));
+        }
+      } else {
+#pragma unroll 1
+        for (int turn = 0; 4 * turn < count; ++turn) {
+          load_row<false>(from + row_of(run, turn) * pitch_bytes, gemm_.k - k, to + place_of(turn));
         }
       }
     }
@@ -41,37 +64,56 @@ class RowGatherer {
   }
 
  private:
-  static constexpr int kRowsEach = (kTileM + 31) / 32;
+  static_assert(OperandTile::kKMajor && OperandTile::kPitch == kRowBytes);
+  static constexpr int kRunStep = 32 * kGatheringWarps;
+  static constexpr int kRuns = (kTileM + kRunStep - 1) / kRunStep;
   static constexpr int kBytes = bytes_of(OperandTile::kType);
 
   static DEVICE int lane() { return threadIdx.x % 32; }
 
-  DEVICE void load_row(int row, int first_k, u32 to) const {
-    static_assert(OperandTile::kKMajor && OperandTile::kPitch == kRowBytes);
+  // The tile's last run may be shorter than 32.
+  DEVICE bool has_line(int run, int line) const {
+    const int last = run * kRunStep + kRunStep - 32 + line;
+    return last < kTileM || first_line_ + run * kRunStep + line < kTileM;
+  }
+
+  static DEVICE u32 place_of(int turn) {
+    const int line = turn % 2 * 4 + lane() / 8;
+    return turn / 2 * kSwizzlePeriodBytes + swizzled<kRowBytes>(line * kRowBytes + lane() % 8 * 16);
+  }
+
+  DEVICE u32 row_of(int run, int turn) const {
+    return __shfl_sync(0xFFFFFFFF, rows_[run], 4 * turn + lane() / 8);
+  }
+
+  // What lies past K's end arrives as zeros.
+  template <bool kIsWithinK>
+  DEVICE void load_row(const char* from, int depth_left, u32 to) const {
 #pragma unroll
     for (int plane = 0; plane < kPlanes; ++plane) {
 #pragma unroll
       for (int depth = 0; depth < kTileK; depth += OperandTile::kSpanDepth) {
-        const int k = first_k + depth + lane() % 8 * (16 / kBytes);
-        const int bytes = max(0, min(gemm_.k - k, 16 / kBytes)) * kBytes;
-        const char* from = gemm_.a.data + kBytes * index_in(gemm_.a, plane, row, bytes > 0 ? k : 0);
-        copy_async(to + OperandTile::offset(plane, depth), from, bytes);
+        const int bytes = kIsWithinK ? 16 : max(0, min(depth_left - depth, 16 / kBytes)) * kBytes;
+        const char* own = from + kBytes * (plane * gemm_.a.batch_stride + depth);
+        copy_async(to + OperandTile::offset(plane, depth), bytes > 0 ? own : gemm_.a.data, bytes);
       }
     }
   }
 
   const GemmArguments& gemm_;
-  int count_;
-  int rows_[kRowsEach];  // Lane i has those of lines i, i + 32 and so on.
+  int first_line_;
+  int count_;           // Of the tile's rows from that line on.
+  u32 rows_[kRuns];  // Lane i has that of each run's line i.
 };
 
+// `warp` counts among those that gather.
 template <class OperandTile>
-DEVICE void gather_a(const GemmArguments& gemm, const Scheduler& scheduler, Ring ring) {
+DEVICE void gather_a(const GemmArguments& gemm, const Scheduler& scheduler, Ring ring, int warp) {
   if constexpr (kGathers) {
     let_next_kernel_start();
     for (Walk walk = scheduler.walk(); !walk.done(); walk.advance()) {
       const Work work = walk.work();
-      const RowGatherer<OperandTile> rows(gemm, work);
+      const RowGatherer<OperandTile> rows(gemm, work, kGatheringWarps > 1 ? warp : 0);
 #pragma unroll 1
       for (int i = 0; i < work.k_blocks; ++i, ring.advance()) {
         ring.wait_until_empty();

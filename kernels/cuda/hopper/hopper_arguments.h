@@ -45,7 +45,8 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
-// The tensor maps of B's gate, or of its siblings. A kernel takes as many as its problem has.
+// The tensor maps of B's gate, or of its siblings. Then, if they are packed, come each weight's
+// scales' and zeros' in turn, B's first. A kernel takes as many as its problem has.
 template <int kCount>
 struct OtherWeights {
   TensorMap maps[kCount];
@@ -53,6 +54,8 @@ struct OtherWeights {
 
 template <>
 struct OtherWeights<0> {};
+
+inline constexpr int kMostOtherMaps = 2 + 3 * 2;
 
 // The first bytes of the weights that a later kernel will read; see launch.h.
 struct NextWeights {

@@ -13,13 +13,9 @@
 
 namespace gemmd::device {
 
-constexpr int kConsumerThreads = 128 * kConsumers;
 constexpr int kProducerOfB = 4 * kConsumers;  // A warp's number.
 constexpr int kProducerOfA = kProducerOfB + 1;
 static_assert(!kHasBiasGrad || !kSwap);
-
-// A whole producer warpgroup is there only to give its registers to the consumers.
-constexpr bool kLendsRegisters = kThreads == kConsumerThreads + 128;
 
 DEVICE bool multicasts(const Schedule& schedule) {
   return schedule.cluster_lhs * schedule.cluster_rhs > 1;
@@ -31,7 +27,7 @@ DEVICE void prepare(const Schedule& schedule, const Pipeline& pipeline, char* sh
   if (elect_one()) {
 #pragma unroll 1
     for (int stage = warp; stage < pipeline.stages; stage += kThreads / 32) {
-      full_barrier(base, stage).init(kGathers ? 1 + 32 : 2);
+      full_barrier(base, stage).init(kGathers ? 1 + 32 * kGatheringWarps : 2);
       empty_barrier(base, stage)
           .init(4 * kConsumers * (schedule.cluster_lhs + schedule.cluster_rhs - 1));
     }
@@ -55,21 +51,21 @@ DEVICE void prepare(const Schedule& schedule, const Pipeline& pipeline, char* sh
   }
 }
 
-// The warps after the consumers'. One thread in each of two of them has work, or all of A's if it
-// gathers.
+// The warps after the consumers'. One thread in each of two of them has work, or all of those that
+// gather A.
 DEVICE void run_producers(const GemmArguments& gemm, const Schedule& schedule,
                           const Pipeline& pipeline, const Scheduler& scheduler, const Maps& maps,
                           char* shared, int warp, Barrier started) {
   if constexpr (kLendsRegisters) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kGathers ? 56 : 40));
   }
   const Ring ring(kept_address(shared), pipeline.stages);
   const bool b_is_read_once = (kSwap ? schedule.clusters_rhs : schedule.clusters_lhs) == 1;
   if (warp == kProducerOfB && elect_one()) {
     const WeightLoader b(gemm, pipeline, maps, scheduler.position(), b_is_read_once);
     produce_b(scheduler, pipeline, b, ring, started);
-  } else if (kGathers && warp == kProducerOfA) {
-    gather_a<Choose<kSwap, RhsTile, LhsTile>>(gemm, scheduler, ring);
+  } else if (kGathers && warp >= kProducerOfA && warp < kProducerOfA + kGatheringWarps) {
+    gather_a<Choose<kSwap, RhsTile, LhsTile>>(gemm, scheduler, ring, warp - kProducerOfA);
   } else if (warp == kProducerOfA && elect_one()) {
     const auto a = loader_of<!kSwap>(maps.a, gemm.a, pipeline, scheduler.position(), false);
     produce_a(scheduler, pipeline, a, maps, ring, started);
@@ -109,7 +105,9 @@ DEVICE void consume(const GemmArguments& gemm, const Schedule& schedule, const S
   // Multiply.
   Sums sums = {};
   const bool sums_rows = kHasBiasGrad && tile.rhs == 0;
-  if (sums_rows) {
+  if (consumer.has_no_rows(work)) {
+    consumer.pass_over(work);
+  } else if (sums_rows) {
     main_loop<kHasBiasGrad>(consumer, work, sums);
   } else {
     main_loop<false>(consumer, work, sums);
@@ -144,7 +142,7 @@ DEVICE void run_consumer(const GemmArguments& gemm, const Schedule& schedule,
                          const TensorMap& map_out, const NextWeights& next, char* workspace,
                          char* shared, int warp, Barrier started) {
   if constexpr (kLendsRegisters) {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kGathers ? 224 : 232));
   }
   Consumer consumer(gemm, scheduler.position(), shared, pipeline.stages, warp);
   const SplitKReduction reduction(schedule, scheduler.position(), shared, warp);
@@ -177,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
                 const __grid_constant__ TensorMap map_last_a,
                 const __grid_constant__ TensorMap map_b, const __grid_constant__ TensorMap map_out,
                 const __grid_constant__ NextWeights next, const __grid_constant__ LastBox last_box,
-                const __grid_constant__ OtherWeights<kOtherWeights> others, char* workspace) {
+                const __grid_constant__ OtherWeights<kOtherMaps> others, char* workspace) {
   extern __shared__ __align__(1024) char shared[];
   const Schedule& schedule = settings.schedule;
   const Pipeline& pipeline = settings.pipeline;

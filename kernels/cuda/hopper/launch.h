@@ -17,7 +17,7 @@ struct HopperArguments {
   CUtensorMap map_out;
   device::NextWeights next;
   device::LastBox last_box;
-  std::array<CUtensorMap, 2> other_weights;  // For device::OtherWeights.
+  std::array<CUtensorMap, device::kMostOtherMaps> other_weights;  // For device::OtherWeights.
   void* workspace;
 };
 

@@ -70,6 +70,22 @@ class Loader {
     }
   }
 
+  // For a packed weight, whose zeros' map follows that of its scales. The next stages need the rest
+  // of these lines of L2.
+  DEVICE void load_scales(const TensorMap* maps, const Slice& slice, KBlock k_block,
+                          const Ring& ring) const {
+    const int group = ScaleTile::group_at(k_block.index * kTileK);
+    const auto load_section = [&](const TensorMap& map, int bytes, int offset) {
+      const Box box = {group * 4 * bytes, slice.first_line / 16, slice.batch * matrix_step_};
+      tma_load(map, box, ring.address() + offset_of_scales(kPart) + offset, ring.full(),
+               l2_policy(false));
+    };
+    load_section(maps[0], ScaleTile::kScaleBytes, 0);
+    if constexpr (kHasZeros) {
+      load_section(maps[1], 1, ScaleTile::kZerosOffset);
+    }
+  }
+
   DEVICE void prefetch(const Slice& slice, KBlock k_block) const {
     for_each_box(slice, k_block, [&](Box box, int) { tma_prefetch(slice.map, box, policy_); });
   }

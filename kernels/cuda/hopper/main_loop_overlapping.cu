@@ -36,6 +36,9 @@ DEVICE void multiply_run(Consumer& consumer, BlockScales& block_scales, int firs
     const StageScales scales = block_scales.of(first + i, 0);
     if (i + 1 < kStages) {
       empty = queue_stage(consumer, i % 2 == 0 ? odd : even);
+    }
+    block_scales.look_ahead(first + i);
+    if (i + 1 < kStages) {
       wgmma_wait<1>();
     } else {
       wgmma_wait<0>();

@@ -15,6 +15,12 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
                                  Sums& sums) {
   Ring stages[2] = {consumer.ring, consumer.ring};
   stages[1].advance();
+  StageScales scales[kSubtiles];
+  block_scales.enter(stage);
+#pragma unroll
+  for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+    scales[subtile] = block_scales.of(stage, subtile);
+  }
 #pragma unroll
   for (int subtile = 0; subtile < kSubtiles; ++subtile) {
     Accumulator products[kSumsInSubtile];
@@ -30,9 +36,8 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
       wgmma_commit();
     }
     if (subtile == 0) {
-      block_scales.enter(stage);
+      block_scales.look_ahead(stage);
     }
-    const StageScales scales = block_scales.of(stage, subtile);
     if (kStages == 2 && subtile == kSubtiles - 1) {
       wgmma_wait<1>();
       consumer.release(stages[0].empty());
@@ -41,9 +46,9 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
     if (subtile == kSubtiles - 1) {
       consumer.release(stages[kStages - 1].empty());
     }
-    promote(sums.products[subtile], products, scales);
+    promote(sums.products[subtile], products, scales[subtile]);
     if constexpr (kSumRows) {
-      promote_rows(sums.rows[subtile], rows, scales);
+      promote_rows(sums.rows[subtile], rows, scales[subtile]);
     }
   }
   consumer.ring = stages[kStages - 1];
@@ -53,11 +58,20 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
 template <bool kSumRows>
 DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
   BlockScales scales(consumer, work);
-  const int odd = work.k_blocks % kPromotedStages;
-  if (odd > 0) {
+  int i = work.k_blocks % kPromotedStages;
+  if (i > 0) {
     multiply_and_promote<kSumRows, 1>(consumer, scales, 0, sums);
   }
-  for (int i = odd; i < work.k_blocks; i += kPromotedStages) {
+  // In a loop of single stages, the compiler would wait for a window's scales as it asks for them.
+  constexpr int kRun = BlockScales::kWindow;
+#pragma unroll 1
+  for (; kScale == kBlockScale && i + kRun <= work.k_blocks; i += kRun) {
+#pragma unroll
+    for (int j = 0; j < kRun; ++j) {
+      multiply_and_promote<kSumRows, 1>(consumer, scales, i + j, sums);
+    }
+  }
+  for (; i < work.k_blocks; i += kPromotedStages) {
     multiply_and_promote<kSumRows, kPromotedStages>(consumer, scales, i, sums);
   }
 }

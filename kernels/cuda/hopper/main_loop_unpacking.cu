@@ -17,31 +17,48 @@ DEVICE auto& sums_of_part(Sums& sums, int part) {
   return instruction_sums(sums.products[part / kWeights], part % kWeights);
 }
 
-// Two sets of fragments alternate, so one is unpacked while the other is multiplied.
+// A turn's codes, on their way from the stage.
+struct Turn {
+  PackedFragment steps[kSteps];
+
+  DEVICE Turn(const Consumer& consumer, int turn) {
+    const char* stage = consumer.shared + consumer.ring.offset();
+    const int weight = turn / kTurns % kWeights;
+    const int line = consumer.warp_row(turn / kTurns / kWeights);
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      const int k = (turn % kTurns * kSteps + step) * 16;
+      steps[step] = {LhsTile::codes(stage, weight * kTileN + line, k),
+                     stage + offset_of_scales(weight), line, k};
+    }
+  }
+};
+
+// Two sets of fragments alternate, so one is unpacked while the other is multiplied. The codes are
+// read a turn ahead of that.
 DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
-                                const PackedScales<> (&scales)[kParts],
                                 u32 (&fragments)[2][kSteps][4], bool releases, Barrier previous) {
   const Descriptor<RhsTile> rhs(consumer.ring.address());
-  const char* stage = consumer.shared + consumer.ring.offset();
+  Turn next(consumer, 0);
 #pragma unroll
   for (int turn = 0; turn < kParts * kTurns; ++turn) {
-    const int part = turn / kTurns;
-    const int first_k = turn % kTurns * kSteps * 16;
-    const int line = part % kWeights * kTileN + consumer.warp_row(part / kWeights);
+    const Turn codes = next;
+    if (turn + 1 < kParts * kTurns) {
+      next = Turn(consumer, turn + 1);
+    }
     wgmma_wait<1>();
     if (turn == 1 && releases) {
       consumer.release(previous);
     }
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const int k = first_k + step * 16;
-      scales[part].unpack(LhsTile::codes(stage, line, k), k, fragments[turn % 2][step]);
+      codes.steps[step].unpack(fragments[turn % 2][step]);
     }
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      wgmma(sums_of_part(sums, part), fragments[turn % 2][step], rhs.at(0, first_k + step * 16),
-            true);
+      wgmma(sums_of_part(sums, turn / kTurns), fragments[turn % 2][step],
+            rhs.at(0, (turn % kTurns * kSteps + step) * 16), true);
     }
     wgmma_commit();
   }
@@ -49,32 +66,26 @@ DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
 
 template <bool kSumRows>
 DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
-  PackedScales<> scales[kParts];
+  float factors[kWeights];
 #pragma unroll
-  for (int part = 0; part < kParts; ++part) {
-    scales[part].start(consumer.gemm, part % kWeights, work.tile.batch,
-                       work.tile.lhs + consumer.warp_row(part / kWeights), work.first_k_block);
+  for (int weight = 0; weight < kWeights; ++weight) {
+    factors[weight] = PackedFragment::factor(consumer.gemm, weight, work.tile.batch, work.tile.n());
   }
   u32 fragments[2][kSteps][4];
   Barrier previous = {};
   sums.fence<false>();
   for (int i = 0; i < work.k_blocks; ++i) {
-#pragma unroll
-    for (PackedScales<>& own : scales) {
-      own.enter(work.first_k_block + i);
-    }
     consumer.ring.wait_until_full();
-    unpack_and_multiply(consumer, sums, scales, fragments, i > 0, previous);
+    unpack_and_multiply(consumer, sums, fragments, i > 0, previous);
     previous = consumer.ring.empty();
     consumer.ring.advance();
   }
   consumer.finish_in_flight<false>(sums, work, previous);
 #pragma unroll
   for (int part = 0; part < kParts; ++part) {
-    const float factor = scales[part].global_scale();
 #pragma unroll
     for (float& sum : sums_of_part(sums, part)) {
-      sum *= factor;
+      sum *= factors[part % kWeights];
     }
   }
 }

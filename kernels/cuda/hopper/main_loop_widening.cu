@@ -52,6 +52,7 @@ DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
   for (int i = 0; i < work.k_blocks; ++i) {
     const int k_block = work.first_k_block + i;
     block_scales.enter(i);
+    block_scales.look_ahead(i);
 #pragma unroll
     for (int subtile = 0; subtile < kSubtiles; ++subtile) {
       mx[subtile].enter(gemm, tile.batch, tile.lhs + consumer.warp_row(subtile), k_block, i == 0);

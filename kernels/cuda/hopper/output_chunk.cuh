@@ -123,19 +123,37 @@ class AddendChunk {
   uint4 units_[kUnits];
 };
 
-// For aligned rows that are scattered, so that TMA cannot write them.
-DEVICE void copy_out_units(const char* slot, const TileEpilogue& epilogue, Tile chunk) {
-  constexpr int kUnitsInRow = kSlotPitchBytes / 16;
-  const int column = threadIdx.x % kUnitsInRow * (16 / kOutBytes);
-  __syncwarp();
+// Where a warp's rows go, if they are scattered, so that TMA cannot write them. Lane i holds those
+// of lines i, i + 32 and so on.
+class ScatteredRows {
+ public:
+  DEVICE ScatteredRows(const TileEpilogue& epilogue, int first_m) {
 #pragma unroll
-  for (int row = threadIdx.x % 32 / kUnitsInRow; row < kChunkRows; row += 32 / kUnitsInRow) {
-    if (epilogue.covers(chunk.m() + row, chunk.n() + column)) {
-      *reinterpret_cast<uint4*>(epilogue.out_address(chunk.m() + row, chunk.n() + column)) =
-          *reinterpret_cast<const uint4*>(slot + slot_offset(row, column));
+    for (int i = 0; i < kRuns; ++i) {
+      rows_[i] = epilogue.own_row(first_m + i * 32 + threadIdx.x % 32);
     }
   }
-}
+
+  // For aligned rows. The chunk starts at the warp's row `first`, and at column `n` of the output.
+  DEVICE void copy_out(const char* slot, const Epilogue& epilogue, int first, int n) const {
+    constexpr int kUnitsInRow = kSlotPitchBytes / 16;
+    const int column = threadIdx.x % kUnitsInRow * (16 / kOutBytes);
+    __syncwarp();
+#pragma unroll
+    for (int step = 0; step < kChunkRows; step += 32 / kUnitsInRow) {
+      const int row = step + threadIdx.x % 32 / kUnitsInRow;
+      const int m = __shfl_sync(0xFFFFFFFF, rows_[(first + step) / 32], (first + row) % 32);
+      const uint4 unit = *reinterpret_cast<const uint4*>(slot + slot_offset(row % kChunkRows, column));
+      if (row < kChunkRows && epilogue.covers(m, n + column)) {
+        *reinterpret_cast<uint4*>(epilogue.out_address(m, n + column)) = unit;
+      }
+    }
+  }
+
+ private:
+  static constexpr int kRuns = kSwap ? (kTileM + 31) / 32 : 1;
+  int rows_[kRuns];
+};
 
 // For an output whose rows start anywhere. Eight lanes take a row, in aligned units of 16 bytes,
 // of which the first starts in the chunk before. Only a run's two ends go element by element.

@@ -95,6 +95,7 @@ class OutputWriter {
     for (int c = 0; c < kChunksAhead && reads_addend; ++c) {
       ahead[c].fetch(epilogue, chunk_at(c), whole_units);
     }
+    const ScatteredRows scattered(epilogue, chunk_at(0).m());
     uint4 carried[kChunkRows / 4] = {};
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) {
@@ -110,7 +111,7 @@ class OutputWriter {
       finish(values, sums, c, epilogue, by_row, by_column, chunk);
       put_chunk(slot, values);
       if (by_tma_ && kHasRowGroups) {
-        copy_out_units(slot, epilogue, chunk);
+        scattered.copy_out(slot, epilogue, kSwap ? c * kChunkWidth : 0, chunk.n());
       } else if (by_tma_) {
         send(slot, chunk);
       } else if (kSlotPitchBytes == 128 && epilogue.covers(chunk.m(), tile.n() + kTileN - 1)) {

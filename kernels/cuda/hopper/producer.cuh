@@ -8,6 +8,8 @@
 namespace gemmd::device {
 
 constexpr int kOtherWeights = kHasGate ? 1 : kSiblings - 1;
+constexpr int kScaleMaps = kUnpacks ? 1 + kHasZeros : 0;  // For each weight.
+constexpr int kOtherMaps = kOtherWeights + (1 + kOtherWeights) * kScaleMaps;
 
 // The tensor maps among the kernel's parameters.
 struct Maps {
@@ -23,7 +25,7 @@ struct Maps {
 DEVICE void prefetch_maps(const GemmArguments& gemm, const Pipeline& pipeline, const Maps& maps) {
   prefetch_map(maps.b);
 #pragma unroll
-  for (int i = 0; i < kOtherWeights; ++i) {
+  for (int i = 0; i < kOtherMaps; ++i) {
     prefetch_map(maps.others[i]);
   }
   if constexpr (kGathers) {
@@ -53,13 +55,18 @@ class WeightLoader {
         b_(loader_of<kSwap, kWeights>(maps.b, gemm.b, pipeline, position, read_once)) {}
 
   DEVICE void load(Tile tile, KBlock k_block, const Ring& ring) const {
-    for_each_part(
-        tile, [&](const auto& loader, const auto& slice) { loader.load(slice, k_block, ring); });
+    for_each_part(tile, [&](const auto& loader, auto slice, int weight) {
+      slice.stage_bytes += kWeights * ScaleTile::kLoadedBytes;
+      loader.load(slice, k_block, ring);
+      if constexpr (kUnpacks) {
+        loader.load_scales(maps_.others + kOtherWeights + weight * kScaleMaps, slice, k_block, ring);
+      }
+    });
   }
 
   DEVICE void prefetch(Tile tile, KBlock k_block) const {
     for_each_part(tile,
-                  [&](const auto& loader, const auto& slice) { loader.prefetch(slice, k_block); });
+                  [&](const auto& loader, const auto& slice, int) { loader.prefetch(slice, k_block); });
   }
 
  private:
@@ -69,14 +76,14 @@ class WeightLoader {
       const Sibling own = sibling_of(gemm_, tile.n());
       const TensorMap& map = own.number == 0 ? maps_.b : maps_.others[own.number - 1];
       const auto loader = loader_of<kSwap>(map, own.weights, pipeline_, position_, read_once_);
-      visit(loader, loader.slice(tile.batch, tile.n() - own.first_column));
+      visit(loader, loader.slice(tile.batch, tile.n() - own.first_column), own.number);
     } else {
-      visit(b_, b_.slice(tile.batch, tile.n()));
+      visit(b_, b_.slice(tile.batch, tile.n()), 0);
     }
     if constexpr (kHasGate) {
       const auto gate = loader_of<kSwap, kWeights, kWeights - 1>(maps_.others[0], fused(gemm_).gate,
                                                                  pipeline_, position_, read_once_);
-      visit(gate, gate.slice(tile.batch, tile.n()));
+      visit(gate, gate.slice(tile.batch, tile.n()), 1);
     }
   }
 

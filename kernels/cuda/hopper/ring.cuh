@@ -30,7 +30,7 @@ struct ThisBlock {
   DEVICE u32 clusters() const { return cluster_count(); }
 };
 
-// With groups of rows, a warp gathers A's rows, and the output's are scattered. TMA brings only B.
+// With groups of rows, warps gather A's rows, and the output's are scattered. TMA brings only B.
 constexpr bool kGathers = kHasRowGroups;
 constexpr bool kIsGrouped = kGrouping != kUngrouped;
 static_assert(!kIsGrouped || !kStreamK);
@@ -71,13 +71,7 @@ class Ring {
   DEVICE u32 offset() const { return kHopperHeaderBytes + stage_ * kStageBytes; }
   DEVICE u32 address() const { return base_ + offset(); }
   DEVICE void wait_until_empty() const { empty().wait(phase_ ^ 1); }
-
-  DEVICE void wait_until_full() const {
-    full().wait(phase_);
-    if constexpr (kGathers) {
-      fence_for_async_reads();
-    }
-  }
+  DEVICE void wait_until_full() const { full().wait(phase_); }
 
   DEVICE void advance() {
     if (++stage_ == stages_) {

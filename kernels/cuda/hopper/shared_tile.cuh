@@ -5,6 +5,7 @@
 
 #include "hopper_arguments.h"
 #include "pairs.cuh"
+#include "scale_tile.cuh"
 
 namespace gemmd::device {
 
@@ -100,8 +101,6 @@ struct PackedTile {
   }
 };
 
-constexpr bool kUnpacks = kGroupSize != 0;
-
 // A gate's lines follow B's in one tile.
 constexpr int kLinesOfLhs = kTileLhs * (kSwap ? kWeights : 1);
 constexpr int kLinesOfRhs = kTileRhs * (kSwap ? 1 : kWeights);
@@ -110,7 +109,13 @@ static_assert(!kHasGate || kSwap || kRhsIsKMajor || kTileN % 64 == 0, "a gate st
 using LhsTile =
     Choose<kUnpacks, PackedTile<kLinesOfLhs>, SharedTile<kLhsType, kLinesOfLhs, kLhsIsKMajor, 0>>;
 using RhsTile = SharedTile<kRhsType, kLinesOfRhs, kRhsIsKMajor, LhsTile::kEnd>;
-static_assert(RhsTile::kEnd == kStageBytes, "the host sizes a stage differently");
+
+// Packed weights' ScaleTiles come last. Weight 1 is the gate.
+constexpr int offset_of_scales(int weight) { return RhsTile::kEnd + weight * ScaleTile::kBytes; }
+
+static_assert((offset_of_scales(kWeights) + kSwizzlePeriodBytes - 1) / kSwizzlePeriodBytes ==
+                  kStageBytes / kSwizzlePeriodBytes,
+              "the host sizes a stage differently");
 
 // A times this tile is the bias gradient. It serves for every depth, and no swizzle changes it.
 struct OnesTile {

@@ -9,6 +9,7 @@
 #include "kernels/cuda/hopper/launch.h"
 #include "kernels/cuda/hopper/tensor_map.h"
 #include "kernels/cuda/runtime/steps.h"
+#include "kernels/cuda/runtime/unpacking.h"
 #include "kernels/gpu/repack.h"
 #include "kernels/gpu/settings_table.h"
 
@@ -114,12 +115,23 @@ class HopperStep : public LoadedStep {
             .workspace = workspace};
   }
 
-  // The gate's map, or the siblings'.
-  std::array<CUtensorMap, 2> other_weights(const Gemm& gemm) const {
+  std::array<CUtensorMap, device::kMostOtherMaps> other_weights(const Gemm& gemm) const {
     const Problem& p = gemm.problem;
-    const int rows = box_rows(p, Role::kB);
-    return {input_map(gemm, p.gate ? Role::kGate : Role::kB2, p.gate || p.n2 > 0 ? rows : 0),
-            input_map(gemm, Role::kB3, p.n3 > 0 ? rows : 0)};
+    const std::array roles = {Role::kB, p.gate ? Role::kGate : Role::kB2, Role::kB3};
+    const int weights = p.n3 > 0 ? 3 : 1 + static_cast<int>(p.gate || p.n2 > 0);
+    std::array<CUtensorMap, device::kMostOtherMaps> maps = {};
+    auto* next = maps.begin();
+    for (int i = 1; i < weights; ++i) {
+      *next++ = input_map(gemm, roles.at(i), box_rows(p, Role::kB));
+    }
+    for (int i = 0; i < weights && is_packed(p); ++i) {
+      const PackedLayout layout = packed_layout(p, roles.at(i));
+      *next++ = scales_map(gemm, roles.at(i), layout.scales_offset(), layout.scale_bytes);
+      if (p.zeros) {
+        *next++ = scales_map(gemm, roles.at(i), layout.zeros_offset(), 1);
+      }
+    }
+    return maps;
   }
 
   device::Pipeline pipeline_for(const Gemm& gemm) const {
@@ -167,7 +179,7 @@ class HopperStep : public LoadedStep {
       return {};
     }
     if (is_weight(role) && is_packed(gemm.problem)) {
-      return packed_map(gemm, role, rows);
+      return codes_map(gemm, role);
     }
     const Extent extent = extent_of(gemm.problem, role);
     const int box_columns = std::min(device::kRowBytes / extent.element_bytes, rule_.tile_k);
@@ -185,15 +197,28 @@ class HopperStep : public LoadedStep {
                       {extent.rows, kSide, extent.columns, extent.element_bytes}, 1, kSide, rows);
   }
 
-  // Each band of the codes is a row of words; see PackedTile.
-  CUtensorMap packed_map(const Gemm& gemm, Role role, int lines) const {
+  // A section of a packed weight, in which each band is a row of words; see PackedTile.
+  CUtensorMap bands_map(const Gemm& gemm, Role role, int64_t offset_bytes, int64_t words,
+                        int box_words) const {
+    const Operand section = {static_cast<char*>(gemm[role].data) + offset_bytes, words,
+                             gemm[role].batch_stride / 4};
+    return tensor_map(section, {gemm.problem.batch, packed_layout(gemm.problem, role).bands(), words, 4},
+                      1, box_words, rule_.tile_n / PackedLayout::kTileSide, Swizzle::kNone);
+  }
+
+  CUtensorMap codes_map(const Gemm& gemm, Role role) const {
     const PackedLayout layout = packed_layout(gemm.problem, role);
-    const int64_t words = int64_t{layout.slots} * layout.code_bits / 2;
-    const Operand codes = {static_cast<char*>(gemm[role].data) + PackedLayout::codes_offset(),
-                           words, gemm[role].batch_stride / 4};
-    return tensor_map(codes, {gemm.problem.batch, layout.bands(), words, 4}, 1,
-                      std::min(rule_.tile_k * layout.code_bits, device::kPackedSpanBits) / 2,
-                      lines / PackedLayout::kTileSide);
+    return bands_map(gemm, role, PackedLayout::codes_offset(),
+                     int64_t{layout.slots} * layout.code_bits / 2,
+                     std::min(rule_.tile_k * layout.code_bits, device::kPackedSpanBits) / 2);
+  }
+
+  // For the zeros too.
+  CUtensorMap scales_map(const Gemm& gemm, Role role, int64_t offset_bytes, int bytes) const {
+    const int group_words = PackedLayout::kTileSide * bytes / 4;
+    return bands_map(gemm, role, offset_bytes,
+                     int64_t{packed_layout(gemm.problem, role).groups} * group_words,
+                     groups_in_stage(compiled_group_size(gemm.problem), rule_.tile_k) * group_words);
   }
 
   CUtensorMap output_map(const Gemm& gemm) const {

@@ -29,7 +29,7 @@ CUtensorMapDataType element_for(int bytes) {
 }  // namespace
 
 CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes, int box_columns,
-                       int box_rows) {
+                       int box_rows, Swizzle swizzle) {
   const bool single = operand.batch_stride == 0;
   const auto size = [](int64_t value) { return static_cast<cuuint64_t>(value); };
   const std::array sizes = {size(extent.columns), size(extent.rows),
@@ -44,7 +44,7 @@ CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes,
   check(driver().cuTensorMapEncodeTiled(
             &map, element_for(extent.element_bytes), sizes.size(), operand.data, sizes.data(),
             strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-            swizzle_for(box_columns * extent.element_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            swizzle_for(swizzle == Swizzle::kNone ? 0 : box_columns * extent.element_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe an operand to TMA");
   return map;

@@ -24,10 +24,10 @@ class GroupEpilogue : public Epilogue {
     return Epilogue::finish(sum, gate_sum, row, column, addend, own_row(m), n);
   }
 
- private:
   // A row past the group's end lies outside the output.
   DEVICE int own_row(int m) const { return m < members_.end_m() ? members_.out_row(m) : rows_; }
 
+ private:
   Members members_;
   int rows_;
 };

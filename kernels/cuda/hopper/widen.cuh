@@ -33,11 +33,7 @@ class MxScales {
     const u32 upper = __shfl_sync(0xFFFFFFFF, word < 4 ? words_[0] : words_[1], word, 4);
     const u32 lower = __shfl_sync(0xFFFFFFFF, word < 4 ? words_[2] : words_[3], word, 4);
     const int byte = (kBlocksInStage < 4 ? first_ % 4 : 0) + k / 32 % 4;
-    const u32 codes = __byte_perm(upper, lower, 0x0400 + 0x0101 * byte) & 0x00FF00FF;
-    // Code 0 is a subnormal. Code 255 reads as infinity, which times 0 is the NaN that it means.
-    u32 scales = __vmaxu2(codes << 7, 0x00400040);
-    asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(scales) : "r"(0));
-    return scales;
+    return e8m0_values(__byte_perm(upper, lower, 0x0400 + 0x0101 * byte) & 0x00FF00FF);
   }
 
  private:
@@ -91,11 +87,7 @@ struct RegisterTile {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const u16 codes = Weights::fragment_pair(stage, first_line, k, step, i);
-        u32 pair =
-            Weights::kType == kInt8 ? int8_values(codes) : fp8_pair_to_f16(Weights::kType, codes);
-        if constexpr (kRhsType == kBF16 && Weights::kType != kInt8) {
-          pair = encode_pair(kBF16, decode_f16(pair), decode_f16(pair >> 16));
-        }
+        u32 pair = Weights::kType == kInt8 ? int8_values(codes) : fp8_values(Weights::kType, codes);
         if constexpr (kScale == kMxScale) {
           const u32 scale = __byte_perm(both_scales, 0, i % 2 == 0 ? 0x1010 : 0x3232);
           asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(scale));

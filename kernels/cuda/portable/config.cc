@@ -45,9 +45,6 @@ const char* swapped_kernel_refusal(const Problem& p, const PortableConfig& c) {
   if ((c.widen != 0) != unpacks_in_registers(p)) {
     return "the problem has no packed or int8 weights of a form that can be widened in registers";
   }
-  if (is_packed(p) && c.tile_k / c.warps_k / 8 > compiled_group_size(p)) {
-    return "a warp's share of a stage has at most 8 of the weights' groups";
-  }
   return nullptr;
 }
 
@@ -71,7 +68,7 @@ int portable_depth(const Problem& problem, const PortableConfig& c) {
 int portable_stage_bytes(const Problem& p, const PortableConfig& c) {
   const int bits =
       portable_input_bits(p) * c.tile_m + portable_weight_bits(p) * products_of(p) * c.tile_n;
-  return bits * portable_depth(p, c) / 8;
+  return bits * portable_depth(p, c) / 8 + products_of(p) * scale_tile_bytes(p, c.tile_n, c.tile_k);
 }
 
 // At the end the sums take the place of the stages.

@@ -36,8 +36,7 @@ void fit_stages(const Problem& problem, int block_bytes, PortableConfig& config)
   config.tile_k = portable_weight_bits(problem) < 16 ? 512 : 256;
   while (config.tile_k > 64 &&
          (3 * portable_stage_bytes(problem, config) > block_bytes ||
-          config.tile_k >= 2 * problem.k ||
-          (is_packed(problem) && config.tile_k / config.warps_k / 8 > problem.group_size))) {
+          config.tile_k >= 2 * problem.k)) {
     config.tile_k /= 2;
   }
   config.stages = std::clamp(block_bytes / portable_stage_bytes(problem, config), 3, 6);

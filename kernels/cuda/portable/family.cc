@@ -42,14 +42,12 @@ KernelSource portable_source(const Problem& problem, const Lowering& lowering,
       .set("kWarpsM", config.warps_m)
       .set("kStages", config.stages)
       .set("kWeightBits", portable_weight_bits(problem))
-      .set("kUnpacks", is_packed(problem))
+      .set("kLhsType", lowering.problem.b_dtype)
+      .set("kGroupSize", compiled_group_size(problem))
+      .set("kHasZeros", problem.zeros)
       .define("MMA_TYPES", fmt::format("\".f32.{0}.{0}.f32\"", name_of(type)));
   if (config.swap) {
-    source.set("kWarpsK", config.warps_k)
-        .set("kLhsType", lowering.problem.b_dtype)
-        .set("kRhsType", type)
-        .set("kGroupSize", is_packed(problem) ? compiled_group_size(problem) : kWholeRow)
-        .set("kHasZeros", problem.zeros);
+    source.set("kWarpsK", config.warps_k).set("kRhsType", type);
   }
   return source;
 }

@@ -8,7 +8,7 @@ namespace gemmd::device {
 
 using TileOfA = OperandTile<bytes_of(kInputType), kTileM, kAIsKMajor, kGrouping == kDispatch>;
 using TileOfB = OperandTile<kWeightBits == 16 ? 2 : 1, kTileN, kBIsKMajor, false>;
-using TileOfWeights = Choose<kUnpacks != 0, CodeTile<kWeightBits>, TileOfB>;
+using TileOfWeights = Choose<kUnpacks, CodeTile<kWeightBits>, TileOfB>;
 
 // In a stage. Weight 1 is the gate.
 constexpr int offset_of_weight(int weight) {

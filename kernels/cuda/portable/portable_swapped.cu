@@ -18,26 +18,18 @@ constexpr int kParts = kWeights * kWarpColumns / 16;
 
 class Warp {
  public:
-  DEVICE Warp(const GemmArguments& gemm, Tile tile, int first_k_block, bool has_passes)
+  DEVICE Warp(const GemmArguments& gemm, Tile tile, bool has_passes)
       : column_(threadIdx.x / 32 % kWarpsN * kWarpColumns), share_(threadIdx.x / 32 / kWarpsN) {
 #pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      factors_[part] = 1;
-      if (kUnpacks && has_passes) {
-        scales_[part].start(gemm, part % kWeights, tile.batch, tile.n() + line_of(part),
-                            first_k_block * kWarpsK + share_);
-        factors_[part] = scales_[part].global_scale();
-      }
+    for (int weight = 0; weight < kWeights; ++weight) {
+      factors_[weight] =
+          kUnpacks && has_passes ? PackedFragment::factor(gemm, weight, tile.batch, tile.n()) : 1;
     }
   }
 
   // The tensor cores truncate as they add, so each stage's sums are added in FP32.
-  DEVICE void multiply(const char* stage, int k_block) {
+  DEVICE void multiply(const char* stage) {
     Accumulator block[kParts][kTileM / 2] = {};
-#pragma unroll
-    for (int part = 0; part < kParts && kUnpacks; ++part) {
-      scales_[part].enter(k_block * kWarpsK + share_);
-    }
 #pragma unroll
     for (int k = 0; k < kWarpDepth; k += kMmaDepth) {
       u32 a[(kTileM + 15) / 16][4];
@@ -68,7 +60,7 @@ class Warp {
 #pragma unroll
       for (int i = 0; i < kTileM / 2; ++i) {
         *sum_tile.at(first_row + fragment_column(i), line_of(part) + fragment_row(i)) =
-            sums_[part][i] * factors_[part];
+            sums_[part][i] * factors_[part % kWeights];
       }
     }
   }
@@ -80,7 +72,10 @@ class Warp {
     const char* weights = stage + offset_of_weight(part % kWeights);
     const int depth = share_ * kWarpDepth + k;
     if constexpr (kUnpacks) {
-      scales_[part].unpack(CodeTile<kCodeBits>::codes(weights, line_of(part), depth), k, fragment);
+      using Codes = CodeTile<kCodeBits>;
+      PackedFragment(Codes::codes(weights, line_of(part), depth), weights + Codes::kCodeBytes,
+                     line_of(part), depth)
+          .unpack(fragment);
     } else if constexpr (kLhsType != kRhsType) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -94,8 +89,7 @@ class Warp {
   int column_;
   int share_;
   float sums_[kParts][kTileM / 2] = {};
-  PackedScales<kWarpsK> scales_[kParts];
-  float factors_[kParts];
+  float factors_[kWeights];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
@@ -127,14 +121,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
 
   // Multiply. The next kernel may ask for its weights once all of these have been asked for.
   ring.fill();
-  Warp warp(gemm, tile, work.first_k_block, work.k_blocks > 0);
+  Warp warp(gemm, tile, work.k_blocks > 0);
 #pragma unroll 1
   for (int pass = 0; pass < work.k_blocks; ++pass) {
     const char* stage = shared + ring.enter(pass);
     if (pass + kStages >= work.k_blocks) {
       let_next_kernel_start();
     }
-    warp.multiply(stage, work.first_k_block + pass);
+    warp.multiply(stage);
   }
 
   // Finish, with the sums in the place of the stages.

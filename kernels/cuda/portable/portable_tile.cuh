@@ -3,7 +3,7 @@
 // An operand's part of a stage: cp.async fills it, and ldmatrix hands it to mma.sync.
 
 #include "members.cuh"
-#include "quantized_arguments.h"
+#include "scale_tile.cuh"
 #include "synchronize.cuh"
 
 namespace gemmd::device {
@@ -83,25 +83,49 @@ struct OperandTile {
   }
 };
 
+// For a section of a packed weight, in which each band has `chunks`. The tile takes kChunks of each
+// of its bands, from `first` on, and puts them from its own byte `to` on.
+template <int kChunks, class Move>
+DEVICE void for_each_chunk_of_bands(const char* section, Window at, i64 first, i64 chunks, u32 to,
+                                    Move move) {
+  for_each_own<kTileN / 16 * kChunks>([&](int i) {
+    const int band = at.line / 16 + i / kChunks;
+    const i64 chunk = first + i % kChunks;
+    const bool inside = band * 16 < at.lines && chunk < chunks;
+    move(to + i * 16, section + (inside ? (band * chunks + chunk) * 16 : 0), inside ? 16 : 0);
+  });
+}
+
 // Codes as packed_layout.h has them: each band of 16 lines in turn, with its tiles of codes side by
-// side.
+// side. Their ScaleTile follows.
 template <int kBits>
 struct CodeTile {
-  static constexpr int kBytes = kTileN * kTileK * kBits / 8;
+  static constexpr int kCodeBytes = kTileN * kTileK * kBits / 8;
+  static constexpr int kBytes = kCodeBytes + ScaleTile::kBytes;
   static constexpr int kChunks = kTileK * kBits / 8;  // In a band.
 
   template <class Move>
   static DEVICE void for_each_chunk(const View& view, Window at, const Members& /*members*/,
                                     Move move) {
-    const i64 slots = (at.depth + 15LL) / 16 * 16;
-    const char* codes = view.data + at.matrix * view.batch_stride + PackedLayout::codes_offset();
-    for_each_own<kBytes / 16>([&](int i) {
-      const int line = at.line + i / kChunks * 16;
-      const i64 slot = at.k + i64{i % kChunks * (8 / kBits)};
-      const bool inside = line < at.lines && slot < slots;
-      const i64 offset = (line * slots + slot * 16) / (8 / kBits);
-      move(i * 16, codes + (inside ? offset : 0), inside ? 16 : 0);
-    });
+    PackedLayout layout = {};
+    layout.code_bits = kBits;
+    layout.scale_bytes = ScaleTile::kScaleBytes;
+    layout.rows = at.lines;
+    layout.slots = (at.depth + 15) / 16 * 16;
+    layout.groups = ScaleTile::group_at(layout.slots - 1) + 1;
+    const char* matrix = view.data + at.matrix * view.batch_stride;
+    for_each_chunk_of_bands<kChunks>(matrix + layout.codes_offset(), at, i64{at.k / 8} * kBits,
+                                     i64{layout.slots / 8} * kBits, 0, move);
+    constexpr int kScaleBytes = ScaleTile::kScaleBytes;
+    const int group = ScaleTile::group_at(at.k);
+    for_each_chunk_of_bands<ScaleTile::kGroups * kScaleBytes>(
+        matrix + layout.scales_offset(), at, group * kScaleBytes, layout.groups * kScaleBytes,
+        kCodeBytes, move);
+    if constexpr (kHasZeros) {
+      for_each_chunk_of_bands<ScaleTile::kGroups>(matrix + layout.zeros_offset(), at, group,
+                                                  layout.groups,
+                                                  kCodeBytes + ScaleTile::kZerosOffset, move);
+    }
   }
 
   // The tile of codes at depth `k` of the band that starts at `line`.

@@ -60,6 +60,20 @@ DEVICE u32 byte_values(u32 codes, u32 zero) {
   return kAnyZero ? subtract_pairs(less_128, encode_pair(kBF16, rest, rest)) : less_128;
 }
 
+// The low byte of each half, as bf16. Code 0 is a subnormal. Code 255 reads as infinity, which times
+// 0 is the NaN that it means.
+DEVICE u32 e8m0_values(u32 codes) {
+  u32 values = __vmaxu2(codes << 7, 0x00400040);
+  asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(values) : "r"(0));
+  return values;
+}
+
+// Two neighbours of an FP8 type that the chip converts.
+DEVICE u32 fp8_values(int type, u16 codes) {
+  const u32 pair = fp8_pair_to_f16(type, codes);
+  return kRhsType == kBF16 ? encode_pair(kBF16, decode_f16(pair), decode_f16(pair >> 16)) : pair;
+}
+
 // Two neighbours in a plain matrix of int8.
 DEVICE u32 int8_values(u16 codes) {
   return byte_values<true, false>(__byte_perm(codes, 0, 0x4140), 128);

@@ -4,99 +4,81 @@
 // scales. packed_layout.h says where those lie.
 
 #include "pairs.cuh"
-#include "quantized_arguments.h"
+#include "scale_tile.cuh"
 #include "synchronize.cuh"
 
 namespace gemmd::device {
 
-// One weight's scales and zeros, for a thread's two rows. They come from memory a stage ahead.
-// Where kShares warps divide each stage along K, a `k_block` counts such shares.
-template <int kShares = 1>
-class PackedScales {
+// One thread's part of a tile of 16 by 16 codes.
+class PackedFragment {
  public:
-  // For the warp whose 16 rows start at column `n` of the output. Weight 1 is the gate.
-  DEVICE void start(const GemmArguments& gemm, int weight, int batch, int n, int k_block) {
-    const Sibling own = sibling_of(gemm, n);
-    const View view = kHasGate && weight == 1 ? fused(gemm).gate : own.weights;
-    PackedLayout layout = {};
-    layout.code_bits = kCodeBits;
-    layout.scale_bytes = kScaleBytes;
-    layout.rows = own.end_column - own.first_column;
-    layout.slots = (gemm.k + 15) / 16 * 16;
-    layout.groups = (layout.slots - 1) / kGroupSize + 1;
-    matrix_ = view.data + batch * view.batch_stride;
-    const int band = (min(n, own.end_column - 1) - own.first_column) / 16;
-    const i64 first = layout.scale_index(band * 16 + fragment_row(0), 0);
-    scales_ = matrix_ + layout.scales_offset() + first * kScaleBytes;
-    zeros_ = matrix_ + layout.zeros_offset() + first;
-    last_group_ = layout.groups - 1;
-    fetch(k_block);
-  }
+  PackedFragment() = default;
 
-  // Call it for each stage in turn, before unpack().
-  DEVICE void enter(int k_block) {
+  // From shared memory: the tile at `codes`, which has the stage's depth `k` of the lines from
+  // `line` on, and what goes with it in the ScaleTile at `scales`.
+  DEVICE PackedFragment(const char* codes, const char* scales, int line, int k) {
 #pragma unroll
-    for (int i = 0; i < kGroupsInShare; ++i) {
-      pairs_[i] = {decode_pair(next_[i].scales), next_[i].zeros};
+    for (int i = 0; i < kCodeBits / 4; ++i) {
+      words_[i] = load_code(4, codes, i * 32 + threadIdx.x % 32);
     }
-    fetch(k_block + kShares);
+    const u32 group = static_cast<u32>(line) / 16 * ScaleTile::kGroups + ScaleTile::group_at(k);
+    const u32 pair = group * 8 + fragment_row(0);
+    scales_ = load_code(2 * ScaleTile::kScaleBytes, scales, pair);
+    zeros_ = kHasZeros ? load_code(2, scales + ScaleTile::kZerosOffset, pair)
+                       : 0x0101 << (kCodeBits - 1);
   }
 
-  // Takes the tile of codes at depth `k` of the share, in shared memory.
-  DEVICE void unpack(const char* tile, int k, u32 (&fragment)[4]) const {
-    const Pair& pair = pairs_[k / kGroupSize];
+  DEVICE void unpack(u32 (&fragment)[4]) const {
+    const u32 scales = decoded_scales();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const u32 scale = __byte_perm(pair.scales, 0, i % 2 == 0 ? 0x1010 : 0x3232);
-      const u32 word = load_code(4, tile, i * kCodeBits / 16 * 32 + threadIdx.x % 32);
-      fragment[i] = multiply_pairs(
-          values_of(word >> i * kCodeBits % 16, pair.zeros >> i % 2 * 8 & 0xFF), scale);
+      fragment[i] =
+          multiply_pairs(values_of(i), __byte_perm(scales, 0, i % 2 == 0 ? 0x1010 : 0x3232));
     }
   }
 
-  DEVICE float global_scale() const { return load(kF32, matrix_, 0); }
+  // What the sums are still to be multiplied by, for column `n` of the output. Weight 1 is the gate.
+  static DEVICE float factor(const GemmArguments& gemm, int weight, int batch, int n) {
+    const View view = kHasGate && weight == 1 ? fused(gemm).gate : sibling_of(gemm, n).weights;
+    return load(kF32, view.data + batch * view.batch_stride, 0) * (kIsNvfp4 ? 128 : 1);
+  }
 
  private:
-  static constexpr int kDepth = kTileK / kShares;
-  static constexpr int kGroupsInShare = kGroupSize < kDepth ? kDepth / kGroupSize : 1;
-  static constexpr int kScaleBytes = kLhsType == kE2M1 ? 1 : 2;
-  static constexpr int kGroupsAhead = 8 * kShares * kGroupsInShare;  // Asked for into L2.
+  static constexpr bool kIsBf16 = kRhsType == kBF16;
+  static constexpr bool kIsNvfp4 = kLhsType == kE2M1 && kGroupSize == 16;
 
-  struct Pair {
-    u32 scales;
-    u32 zeros;
-  };
-
-  DEVICE void fetch(int k_block) {
-    const int first = static_cast<u32>(k_block) * kDepth / kGroupSize;
-    prefetch_line(scales_ + i64{min(first + kGroupsAhead, last_group_)} * 16 * kScaleBytes);
-#pragma unroll
-    for (int i = 0; i < kGroupsInShare; ++i) {
-      const i64 pair = i64{min(first + i, last_group_)} * 8;
-      next_[i] = {load_code(2 * kScaleBytes, scales_, pair),
-                  kHasZeros ? load_code(2, zeros_, pair) : 0x0101 << (kCodeBits - 1)};
-    }
-  }
+  // e2m1's bits are put where rhs's type has its own, and so read too small by this factor. NVFP4's
+  // scales have room to make up for all of it but 128, which saves a multiplication.
+  static constexpr u32 kExponentGap = kIsBf16 ? 0x7E80 : 0x7400;
+  static constexpr u32 kExponentGapOver128 = kIsBf16 ? 0x7B00 : 0x5800;
 
   // Each kind of scale is exact in rhs's type.
-  static DEVICE u32 decode_pair(u32 codes) {
-    if constexpr (kLhsType != kE2M1) {
-      return codes;
+  DEVICE u32 decoded_scales() const {
+    if constexpr (kIsNvfp4) {
+      const u32 pair = kConvertsOcpFp8 ? fp8_values(kE4M3, scales_)
+                                       : encode_pair(kRhsType, decode(kE4M3, scales_ & 0xFF),
+                                                     decode(kE4M3, scales_ >> 8));
+      return multiply_pairs(pair, both_halves(kExponentGapOver128));
     }
-    const auto value = [](u32 code) {
-      return kGroupSize == 32 ? decode_e8m0(code) : decode(kE4M3, code);
-    };
-    return encode_pair(kRhsType, value(codes & 0xFF), value(codes >> 8));
+    return kLhsType == kE2M1 ? e8m0_values(__byte_perm(scales_, 0, 0x4140)) : scales_;
   }
 
-  // Of the codes in the low bits of each half.
-  static DEVICE u32 values_of(u32 codes, u32 zero) {
-    constexpr bool kIsBf16 = kRhsType == kBF16;
+  // Of register `i` of the fragment.
+  DEVICE u32 values_of(int i) const {
+    const u32 word = words_[i * kCodeBits / 16];
+    const u32 zero = zeros_ >> i % 2 * 8 & 0xFF;
     if constexpr (kLhsType == kE2M1) {
-      // As the sign, the exponent's last two bits and the mantissa's first, which leaves the bias.
-      const u32 bits = (codes & 0x00080008) << 12 | (codes & 0x00070007) << (kIsBf16 ? 6 : 9);
-      return multiply_pairs(bits, both_halves(kIsBf16 ? 0x7E80 : 0x7400));
+      // One copy of the code ends at the sign, and another in the mantissa's first bit. In bf16
+      // they do not overlap, so one product makes both.
+      constexpr int kShift = kIsBf16 ? 6 : 9;
+      const u32 codes = word >> i / 2 * 8 & both_halves(0xF << i % 2 * 4);
+      const u32 copies = kIsBf16 ? codes * ((1 << 12 | 1 << kShift) >> i % 2 * 4)
+                                 : codes << (12 - i % 2 * 4) & both_halves(0x8000) |
+                                       codes << (kShift - i % 2 * 4);
+      const u32 bits = copies & both_halves(0x8000 | 7 << kShift);
+      return kIsNvfp4 ? bits : multiply_pairs(bits, both_halves(kExponentGap));
     }
+    const u32 codes = word >> i * kCodeBits % 16;
     if constexpr (kLhsType == kInt8) {
       return byte_values<false, kHasZeros>(codes, zero);
     }
@@ -104,12 +86,9 @@ class PackedScales {
                           both_halves(kAnchor + zero));
   }
 
-  const char* matrix_;
-  const char* scales_;
-  const char* zeros_;
-  int last_group_;
-  Pair pairs_[kGroupsInShare];
-  Pair next_[kGroupsInShare];
+  u32 words_[kCodeBits / 4];
+  u32 scales_;  // Of this thread's two rows.
+  u32 zeros_;
 };
 
 }  // namespace gemmd::device

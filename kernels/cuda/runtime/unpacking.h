@@ -6,6 +6,7 @@
 
 #include "kernels/core/formats.h"
 #include "kernels/core/quantized.h"
+#include "kernels/core/rounding.h"
 
 namespace gemmd::cuda {
 
@@ -16,6 +17,21 @@ inline constexpr int kWholeRow = 1 << 30;
 inline int compiled_group_size(const Problem& p) {
   const bool is_whole_row = is_packed(p) && p.b_dtype != DType::kE2M1 && p.group_size >= p.k;
   return is_whole_row ? kWholeRow : p.group_size;
+}
+
+// How many of a packed weight's groups a stage reaches into.
+inline int groups_in_stage(int64_t group_size, int tile_k) {
+  return static_cast<int>(ceil_div(tile_k, group_size));
+}
+
+// Of one weight's device::ScaleTile.
+inline int scale_tile_bytes(const Problem& p, int tile_n, int tile_k) {
+  if (!is_packed(p)) {
+    return 0;
+  }
+  const int scales = tile_n * groups_in_stage(compiled_group_size(p), tile_k);
+  return static_cast<int>(round_up(int64_t{scales} * packed_layout(p).scale_bytes, 128) +
+                          round_up(p.zeros ? scales : 0, 128));
 }
 
 // Whether the tensor cores cannot take the weights without a change of type.

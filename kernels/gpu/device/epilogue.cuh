@@ -62,6 +62,9 @@ class Epilogue {
     return m < gemm_.m && n < (kSiblings > 1 ? end_column_ : gemm_.n);
   }
 
+  // A tile's row `m`, in the output.
+  static DEVICE int own_row(int m) { return m; }
+
   DEVICE char* out_address(int m, int n) const {
     return gemm_.out.data + index_in(gemm_.out, batch_, m, n) * kOutBytes;
   }

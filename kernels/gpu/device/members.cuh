@@ -18,8 +18,10 @@ class Members {
   // A tile's rows run from its corner to here at most. They count in the sorted order.
   DEVICE int end_m() const { return kHasRowGroups ? group_.end : gemm_.m; }
 
-  // For one of those.
-  DEVICE int out_row(int m) const { return kGrouping == kDispatch ? grouped(gemm_).order[m] : m; }
+  // For one of those. If `ids` changed while they were sorted, the order may hold anything.
+  DEVICE int out_row(int m) const {
+    return kGrouping == kDispatch ? min(static_cast<u32>(grouped(gemm_).order[m]), gemm_.m - 1U) : m;
+  }
   DEVICE int a_row(int m) const { return out_row(m) / kChoicesPerRow; }
 
   // Which matrix of each input goes with a tile's own.

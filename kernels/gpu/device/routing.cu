@@ -1,5 +1,5 @@
 // The kernels before and after a grouped product. Only the first reads the caller's `ends` or
-// `ids`, once each, and all that it writes is in range whatever they hold.
+// `ids`, and whatever they hold, it writes only its own arrays, and a table that is in range.
 
 #include "epilogue.cuh"
 #include "routing_arguments.h"
@@ -7,72 +7,88 @@
 
 namespace gemmd::device {
 
+// How many loads a thread has in flight.
+constexpr int kAtOnce = 8;
+
+// The threads that each take a run of groups.
+constexpr int kScanners = 64;
+
+template <class Index>
 DEVICE i64 index_at(const RouteArguments& args, int row, int column) {
-  const i64 at = index_in(args.indices, 0, row, column);
-  return args.index_bytes == 8 ? reinterpret_cast<const i64*>(args.indices.data)[at]
-                               : reinterpret_cast<const int*>(args.indices.data)[at];
+  return reinterpret_cast<const Index*>(args.indices.data)[index_in(args.indices, 0, row, column)];
 }
 
-// What the values of the threads before this one come to, where 0 is neutral. Those from `threads`
-// on get no answer, and the last of the others leaves the whole in its place of `totals`.
-template <class Join>
-DEVICE int scan_block(int* totals, int value, int threads, Join join) {
-  const int thread = threadIdx.x;
-  __syncthreads();
-  totals[thread] = value;
-  for (int distance = 1; distance < threads; distance *= 2) {
-    __syncthreads();
-    const int earlier = thread >= distance ? totals[thread - distance] : 0;
-    __syncthreads();
-    totals[thread] = join(earlier, totals[thread]);
+// Gives `visit` this thread's share of the choices, each with its expert or -1.
+template <class Index, class Visit>
+DEVICE void for_each_choice(const RouteArguments& args, Visit visit) {
+  const u32 members = args.members;
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < members; first += kAtOnce * blockDim.x) {
+    i64 ids[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const u32 choice = min(first + i * blockDim.x, members - 1);
+      ids[i] = index_at<Index>(args, args.top_k.quotient(choice), args.top_k.remainder(choice));
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce && first + i * blockDim.x < members; ++i) {
+      visit(first + i * blockDim.x, ids[i] >= 0 && ids[i] < args.groups ? static_cast<int>(ids[i]) : -1);
+    }
   }
-  __syncthreads();
-  return thread > 0 ? totals[thread - 1] : 0;
 }
 
 // Leaves in `ends` each group's count of choices, or else its own end brought into range.
+template <class Index>
 DEVICE void read_routing(const RouteArguments& args, int* ends) {
   const bool has_ids = args.grouping >= kDispatch;
-  for (int group = threadIdx.x; group < args.groups; group += kRouteThreads) {
-    const i64 end = has_ids ? 0 : index_at(args, 0, group);
+  for (int group = threadIdx.x; group < args.groups; group += blockDim.x) {
+    const i64 end = has_ids ? 0 : index_at<Index>(args, 0, group);
     ends[group] = end < 0 ? 0 : end < args.members ? end : args.members;
   }
   __syncthreads();
-  for (int choice = threadIdx.x; has_ids && choice < args.members; choice += kRouteThreads) {
-    const i64 id = index_at(args, choice / args.top_k, choice % args.top_k);
-    const bool has_expert = id >= 0 && id < args.groups;
-    args.experts[choice] = has_expert ? id : -1;
-    if (has_expert) {
-      atomicAdd(&ends[id], 1);
-    }
+  if (has_ids) {
+    for_each_choice<Index>(args, [&](u32 choice, int expert) {
+      if (expert >= 0) {
+        atomicAdd(&ends[expert], 1);
+      }
+      if ((choice / kRouteThreads & gridDim.x - 1) == blockIdx.x) {
+        args.experts[choice] = expert;
+      }
+    });
   }
   __syncthreads();
 }
 
-// One block, in which each thread takes a run of groups.
-extern "C" __global__ void __launch_bounds__(kRouteThreads) gemmd_route(const RouteArguments args) {
-  __shared__ int ends[kMostGroups];
-  __shared__ int totals[kRouteThreads];
-  const bool has_ids = args.grouping >= kDispatch;
-  const int each = (args.groups + kRouteThreads - 1) / kRouteThreads;
-  const int threads = (args.groups + each - 1) / each;
+// What the values of the scanners before this thread come to, where 0 is neutral. For the other
+// threads that is the whole.
+template <class Join>
+DEVICE int scan(int* totals, int value, Join join) {
+  if (threadIdx.x < kScanners) {
+    totals[threadIdx.x] = value;
+  }
+  __syncthreads();
+  int earlier = 0;
+#pragma unroll
+  for (int i = 0; i < kScanners; ++i) {
+    earlier = join(earlier, i < threadIdx.x ? totals[i] : 0);
+  }
+  return earlier;
+}
+
+// Turns what read_routing() left into each group's end, and lists the tiles.
+template <class Join>
+DEVICE void list_tiles(const RouteArguments& args, int* ends, int (&totals)[2][kScanners],
+                       Join join) {
+  const int each = (args.groups + kScanners - 1) / kScanners;
   const int first_group = min(static_cast<int>(threadIdx.x) * each, args.groups);
   const int end_group = min(first_group + each, args.groups);
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  read_routing(args, ends);
-
-  // Find where each group ends. Counts add up, and an end is no less than any before it.
-  const auto join = [&](int earlier, int own) {
-    return has_ids ? earlier + own : max(earlier, own);
-  };
   int own = 0;
   for (int group = first_group; group < end_group; ++group) {
     own = join(own, ends[group]);
   }
-  const int start = scan_block(totals, own, threads, join);
-  const auto tiles_of = [&](int members) {
-    return args.grouping == kSumGroups ? 1 : (members + args.tile_m - 1) / args.tile_m;
+  const int start = scan(totals[0], own, join);
+  const auto tiles_of = [&](int members) -> int {
+    return args.grouping == kSumGroups ? 1 : members > 0 ? args.tile_m.quotient(members - 1) + 1 : 0;
   };
   int tiles = 0;
   for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
@@ -80,24 +96,51 @@ extern "C" __global__ void __launch_bounds__(kRouteThreads) gemmd_route(const Ro
     tiles += tiles_of(ends[group] - first);
   }
 
-  // List the tiles.
-  int slot = scan_block(totals, tiles, threads, [](int earlier, int own) { return earlier + own; });
+  int slot = scan(totals[1], tiles, [](int earlier, int own) { return earlier + own; });
+  if (blockIdx.x > 0) {
+    return;
+  }
   for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
     for (int tile = 0; tile < tiles_of(ends[group] - first); ++tile) {
-      args.table[slot++] = {group, first + tile * args.tile_m, ends[group]};
+      args.table[slot++] = {group, first + tile * static_cast<int>(args.tile_m.value()), ends[group]};
     }
   }
-  for (slot = totals[threads - 1] + threadIdx.x; slot < args.slots; slot += kRouteThreads) {
-    args.table[slot] = {0, 0, 0};
+  if (threadIdx.x >= kScanners) {
+    for (slot += threadIdx.x - kScanners; slot < args.slots; slot += blockDim.x - kScanners) {
+      args.table[slot] = {0, 0, 0};
+    }
   }
-  __syncthreads();
+}
 
-  // Sort the choices. Their order within a group is left to chance, since a row's sums do not
-  // depend on its place in a tile.
-  for (int choice = threadIdx.x; has_ids && choice < args.members; choice += kRouteThreads) {
-    if (const int expert = args.experts[choice]; expert >= 0) {
-      args.order[atomicAdd(&ends[expert], -1) - 1] = choice;
+// Counts add up, and an end is no less than any before it. A group's choices are in an order that is
+// left to chance, since a row's sums do not depend on its place in a tile.
+template <class Index>
+DEVICE void route(const RouteArguments& args, int* ends, int (&totals)[2][kScanners]) {
+  read_routing<Index>(args, ends);
+  if (args.grouping < kDispatch) {
+    list_tiles(args, ends, totals, [](int earlier, int own) { return max(earlier, own); });
+    return;
+  }
+  list_tiles(args, ends, totals, [](int earlier, int own) { return earlier + own; });
+  __syncthreads();
+  for_each_choice<Index>(args, [&](u32 choice, int expert) {
+    if (expert >= 0 && (expert & gridDim.x - 1) == blockIdx.x) {
+      args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
     }
+  });
+}
+
+// Every block counts all the choices, so that none waits for another, and then sorts those of its
+// own experts. The blocks are a power of two.
+extern "C" __global__ void __launch_bounds__(kRouteThreads) gemmd_route(const RouteArguments args) {
+  __shared__ int ends[kMostGroups];
+  __shared__ __align__(16) int totals[2][kScanners];
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (args.index_bytes == 8) {
+    route<i64>(args, ends, totals);
+  } else {
+    route<int>(args, ends, totals);
   }
 }
 
@@ -108,25 +151,43 @@ struct alignas(16) FourSums {
 // Each thread adds up four columns of one token, in the order of its choices.
 extern "C" __global__ void __launch_bounds__(kCombineThreads)
     gemmd_combine(const __grid_constant__ Arguments gemm, const CombineArguments args) {
-  const i64 index = i64{blockIdx.x} * kCombineThreads + threadIdx.x;
-  const i64 token = index / args.row_quads;
-  const int quad = index % args.row_quads;
-  wait_for_previous_kernel();
-  let_next_kernel_start();
+  const u32 index = blockIdx.x * kCombineThreads + threadIdx.x;
+  const u32 token = args.row_quads.quotient(index);
+  const u32 quad = args.row_quads.remainder(index);
   if (token >= gemm.m) {
     return;
   }
   float sums[4] = {};
-  for (int j = 0; j < args.top_k; ++j) {
-    const i64 choice = token * args.top_k + j;
-    if (args.experts[choice] >= 0) {
-      const float weight =
-          load(args.weights_type, args.weights.data, index_in(args.weights, 0, token, j));
-      const FourSums terms =
-          reinterpret_cast<const FourSums*>(args.products)[choice * args.row_quads + quad];
+#pragma unroll 1
+  for (int first = 0; first < args.top_k; first += kAtOnce) {
+    // The routing is ready once the product has let this kernel start.
+    const i64 choice = i64{token} * args.top_k + first;
+    bool counts[kAtOnce];
+    u32 weights[kAtOnce];
+#pragma unroll
+    for (int j = 0; j < kAtOnce; ++j) {
+      const bool exists = first + j < args.top_k;
+      counts[j] = exists && args.experts[choice + j] >= 0;
+      weights[j] = exists ? load_code(bytes_of(kRoutingWeightsType), args.weights.data,
+                                      index_in(args.weights, 0, token, first + j))
+                          : 0;
+    }
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    const FourSums* products = reinterpret_cast<const FourSums*>(args.products) + quad;
+    FourSums terms[kAtOnce] = {};
+#pragma unroll
+    for (int j = 0; j < kAtOnce; ++j) {
+      if (counts[j]) {
+        terms[j] = products[(choice + j) * args.row_quads.value()];
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < kAtOnce; ++j) {
+      const float weight = counts[j] ? decode(kRoutingWeightsType, weights[j]) : 0;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        sums[i] += weight * terms.values[i];
+        sums[i] += weight * terms[j].values[i];
       }
     }
   }

@@ -6,7 +6,7 @@
 
 namespace gemmd::device {
 
-inline constexpr int kRouteThreads = 1024;
+inline constexpr int kRouteThreads = 1024;  // At most.
 inline constexpr int kCombineThreads = 256;
 inline constexpr int kMostGroups = 8192;
 
@@ -16,8 +16,8 @@ struct RouteArguments {
   GroupingKind grouping;
   int groups;
   int members;  // The rows, choices or terms that the groups share out.
-  int top_k;
-  int tile_m;
+  Divisor top_k;
+  Divisor tile_m;
   int slots;     // The length of `table`, which is enough for any routing.
   Group* table;  // See GroupedArguments.
   int* order;
@@ -26,10 +26,9 @@ struct RouteArguments {
 
 struct CombineArguments {
   const float* products;  // A row for each choice.
-  long long row_quads;
+  Divisor row_quads;
   const int* experts;
   View weights;
-  Type weights_type;
   int top_k;
 };
 

@@ -159,6 +159,10 @@ class TileScheduler {
   template <class, class>
   friend class StreamKScheduler;
 
+  // With groups of rows, panels divide M on either side, so that the idle tiles come last.
+  static constexpr bool kPanelsAlongRhs =
+      Shape::kSwapped && Shape::kGroups != kUngrouped && Shape::kGroups != kSumGroups;
+
   constexpr unsigned cluster_tiles() const { return schedule_.order.matrix.value() * gemm_.batch; }
 
   // Clusters cover a matrix panel by panel, and cross the panels back and forth. So those that run
@@ -169,9 +173,12 @@ class TileScheduler {
     const unsigned panel = order.panel.quotient(order.matrix.remainder(index));
     const unsigned in_panel = order.panel.remainder(order.matrix.remainder(index));
     const Divisor height = panel < order.full_panels ? order.height : order.last_height;
-    const unsigned lhs = panel * order.height.value() + height.remainder(in_panel);
-    const unsigned across = height.quotient(in_panel);
-    const unsigned rhs = panel % 2 == 0 ? across : schedule_.clusters_rhs - 1 - across;
+    const unsigned down = panel * order.height.value() + height.remainder(in_panel);
+    const unsigned step = height.quotient(in_panel);
+    const unsigned width = kPanelsAlongRhs ? schedule_.clusters_lhs : schedule_.clusters_rhs;
+    const unsigned across = panel % 2 == 0 ? step : width - 1 - step;
+    const unsigned lhs = kPanelsAlongRhs ? across : down;
+    const unsigned rhs = kPanelsAlongRhs ? down : across;
     return {{static_cast<int>(batch),
              start_of<Shape::kLhs, Shape::kSwapped>(lhs * schedule_.cluster_lhs + position_.lhs),
              start_of<Shape::kRhs, !Shape::kSwapped>(rhs * schedule_.cluster_rhs + position_.rhs)},
