@@ -30,15 +30,15 @@ int64_t row_quads_of(const Problem& p) { return ceil_div(p.n, 4); }
 struct RouteLayout {
   RouteLayout(const Problem& p, int tile_m)
       : slots(group_slots(p, tile_m)),
-        table(is_combining(p) ? grouped_count(p) * row_quads_of(p) * 4 * sizeof(float) : 0),
-        order(table + slots * sizeof(device::Group)),
-        experts(order + (has_ids(p) ? grouped_count(p) * sizeof(int) : 0)),
-        size(experts + (experts - order)) {}
+        experts(is_combining(p) ? grouped_count(p) * row_quads_of(p) * 4 * sizeof(float) : 0),
+        order(experts + (has_ids(p) ? grouped_count(p) * sizeof(int) : 0)),
+        table(order + (order - experts)),
+        size(table + slots * sizeof(device::Group)) {}
 
   int64_t slots;
-  uint64_t table;
-  uint64_t order;
   uint64_t experts;
+  uint64_t order;
+  uint64_t table;
   uint64_t size;
 };
 
@@ -66,15 +66,17 @@ class RouteStep : public LoadedStep {
 
   void transform(Problem& problem) const override { problem = after_routing(problem); }
 
-  // The product finds the table in the place of `ends`, and the order in that of `ids`.
+  // The product finds the table in the place of `ends`, and the order just before it.
   void transform(Gemm& gemm, void* workspace) const override {
     const RouteLayout layout(gemm.problem, tile_m_);
+    if (gemm.problem.m > 1 && gemm.ids.pitch != gemm.problem.top_k) {
+      gemm.ids = {};
+    }
     if (is_combining(gemm.problem)) {
       gemm = products_to_combine(gemm, workspace);
       gemm.out.pitch = 4 * row_quads_of(gemm.problem);
     }
     gemm.ends = {part_at<void>(workspace, layout.table)};
-    gemm.ids = {part_at<void>(workspace, layout.order)};
   }
 
   size_t workspace_bytes(const Problem& problem) const override {
@@ -109,11 +111,13 @@ class RouteStep : public LoadedStep {
         .experts = part_at<int>(workspace, layout.experts)};
     // A small block finds room beside those of the previous kernel.
     const uint64_t choices = has_ids(p) ? grouped_count(p) : 0;
-    const uint64_t blocks = std::clamp<uint64_t>(choices / device::kRouteThreads, 1, kMostRouteBlocks);
-    const Launch launch = {.function = route_,
-                           .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
-                           .threads = choices <= device::kRouteThreads ? 256 : device::kRouteThreads,
-                           .overlaps = true};
+    const uint64_t blocks =
+        std::clamp<uint64_t>(choices / device::kRouteThreads, 1, kMostRouteBlocks);
+    const Launch launch = {
+        .function = route_,
+        .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
+        .threads = choices <= device::kRouteThreads ? 256 : device::kRouteThreads,
+        .overlaps = true};
     runtime_.launch(launch, stream, arguments);
   }
 

@@ -75,7 +75,8 @@ device::Schedule schedule_of(const Tiling& tiling, const Problem& problem) {
           .cluster_lhs = tiling.cluster_lhs(),
           .cluster_rhs = tiling.cluster_rhs(),
           .split_k = device::Divisor(tiling.split_k),
-          .order = has_row_groups(problem) ? tile_order(along_m, along_n, tiling.group) : tile_order(along_lhs, along_rhs, tiling.group)};
+          .order = has_row_groups(problem) ? tile_order(along_m, along_n, tiling.group)
+                                           : tile_order(along_lhs, along_rhs, tiling.group)};
 }
 
 }  // namespace gemmd::gpu

@@ -17,7 +17,7 @@ struct Tiling {
   int cluster_m = 1;  // How many tiles share their loads.
   int cluster_n = 1;
   int split_k = 1;  // How many blocks share a tile.
-  int group = 1;    // The height of a panel, in clusters along lhs, which share rhs in L2.
+  int group = 1;    // The height of a panel, in clusters; see device::TileOrder.
 
   int tile_lhs() const { return swap ? tile_n : tile_m; }
   int tile_rhs() const { return swap ? tile_m : tile_n; }

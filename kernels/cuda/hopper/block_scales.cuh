@@ -43,8 +43,8 @@ class BlockScales {
     fetch(0);
   }
 
-  // Call both for each of the work's stages in turn: the first before of(), and the second where the
-  // tensor cores have work.
+  // Call both for each of the work's stages in turn: the first before of(), and the second where
+  // the tensor cores have work.
   DEVICE void enter(int stage) {
     if (kScale == kBlockScale && stage % kWindow == 0) {
       now_ = next_;
@@ -122,7 +122,8 @@ class BlockScales {
                               : tile.rhs / 128 + line % kBlocksOfB;
 #pragma unroll
       for (int w = 0; w < kWeights; ++w) {
-        next_.b[w] = Column(weight_scales(gemm, w), tile.batch, k_block).at(min(block, (gemm.n - 1) / 128));
+        next_.b[w] =
+            Column(weight_scales(gemm, w), tile.batch, k_block).at(min(block, (gemm.n - 1) / 128));
       }
     }
   }

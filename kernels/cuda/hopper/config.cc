@@ -16,7 +16,7 @@
 namespace gemmd::cuda {
 namespace {
 
-constexpr int kMaxSumRegisters = 208;  // Of a consumer's 232.
+constexpr int kMaxSumRegisters = 208;  // Of a consumer's 232, or 224 beside warps that gather.
 constexpr int kPortableClusterBlocks = 8;
 constexpr int kStageAlignmentBytes = 8 * device::kRowBytes;
 
@@ -196,8 +196,9 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
   // An operand whose K is not contiguous is read in squares of 64.
   const auto rhs_lines = static_cast<int>(round_up(shape.rhs_lines, shape.rhs_is_k_major ? 1 : 64));
   shape.rhs_stage_bytes = rhs_lines * depth * size_bytes(shape.rhs_type);
-  shape.scale_stage_bytes = static_cast<int>(round_up(
-      int64_t{products_of(p)} * scale_tile_bytes(p, config.tile_n, config.tile_k), kStageAlignmentBytes));
+  shape.scale_stage_bytes = static_cast<int>(
+      round_up(int64_t{products_of(p)} * scale_tile_bytes(p, config.tile_n, config.tile_k),
+               kStageAlignmentBytes));
   shape.promoted_stages = promoted_stages(lowering, config);
   const bool promotes = shape.promoted_stages > 0;
   shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;
@@ -226,10 +227,11 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
                         ? shape.sum_registers + spare_registers > ample_registers
                         : shape.sum_registers + spare_registers > 200 ||
                               (shape.sum_registers > 160 && p.activation != Activation::kNone);
-  // A lone warpgroup cannot unpack as fast as memory delivers, and a third block leaves each thread 112.
+  // A lone warpgroup cannot unpack as fast as memory delivers, so a third block helps.
   if (is_packed(p) && config.consumers == 1 && shape.sum_registers <= 56 &&
       bytes_with(1) <= budget_bytes(device, 3)) {
     shape.resident_blocks = 3;
+    shape.may_spill = true;
   }
   shape.store_slots = device::kMaxStoreSlots;
   while (shape.store_slots > 1 &&

@@ -31,8 +31,8 @@ struct HopperShape {
   int lhs_stage_bytes;
   int rhs_stage_bytes;
   int scale_stage_bytes;  // Of packed weights.
-  int promoted_stages;  // After how many stages the sums are added in FP32; 0 for never.
-  int max_k;            // As in HopperRule.
+  int promoted_stages;    // After how many stages the sums are added in FP32; 0 for never.
+  int max_k;              // As in HopperRule.
   int sum_registers;
   bool may_spill;  // Whether so few registers are left that only compiling tells.
   int chunk_width;

@@ -28,6 +28,7 @@ constexpr std::array<std::pair<int, int>, 10> kClusters = {
     {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}, {8, 1}, {1, 8}}};
 
 constexpr int kPrefetchBytes = 16 << 10;
+constexpr int kExpertPrefetchBytes = 64 << 10;  // These have the routing step to cover too.
 constexpr int kWarmStages = 8;
 
 // What is estimated to take this many times as long as the best is never the best.
@@ -121,9 +122,11 @@ class Space {
   // which the GPU then fetches only once.
   void add_orders(HopperConfig config) {
     if (has_row_groups(lowering_.problem)) {  // A panel is then about one group's tiles.
-      const double bytes = weight_element_bytes(problem_) * problem_.n * problem_.k * products_of(problem_);
+      const double bytes =
+          weight_element_bytes(problem_) * problem_.n * problem_.k * products_of(problem_);
       const bool stays_in_cache = 4 * bytes <= static_cast<double>(device_.cache_bytes);
-      config.group = stays_in_cache ? 1 : static_cast<int>(std::clamp<int64_t>(2 * tiles_m(config) - 1, 1, 8));
+      config.group =
+          stays_in_cache ? 1 : static_cast<int>(std::clamp<int64_t>(2 * tiles_m(config) - 1, 1, 8));
       add_stages(config);
       return;
     }
@@ -160,8 +163,9 @@ class Space {
       }
       earlier = config.stages;
       config.prefetch = static_cast<int>(
-          ceil_div(kPrefetchBytes, products_of(problem_) * config.tile_n * config.tile_k *
-                                       format_of(problem_.b_dtype).size_bits / 8));
+          ceil_div(has_ids(lowering_.problem) ? kExpertPrefetchBytes : kPrefetchBytes,
+                   products_of(problem_) * config.tile_n * config.tile_k *
+                       format_of(problem_.b_dtype).size_bits / 8));
 
       const double estimate_us = hopper_estimate_us(device_, lowering_, config);
       ranked_.push_back({.config = config,

@@ -102,6 +102,7 @@ struct Consumer {
 #pragma unroll 1
     for (int i = 0; i < work.k_blocks; ++i, ring.advance()) {
       ring.wait_until_full();
+      __syncwarp();  // No lane may fall a whole ring behind.
       release(ring.empty());
     }
   }

@@ -13,8 +13,8 @@ constexpr bool kLendsRegisters = kThreads == 128 * (kConsumers + 1);
 
 constexpr int kGatheringWarps = kLendsRegisters && kTileM > 32 ? 2 : 1;
 
-// One warp's share of a tile's rows: runs of 32, which the warps take in turn. Lines past the group's
-// end repeat a row or keep old bytes, which reach only sums that are never stored.
+// One warp's share of a tile's rows: runs of 32, which the warps take in turn. Lines past the
+// group's end repeat a row or keep old bytes, which reach only sums that are never stored.
 template <class OperandTile>
 class RowGatherer {
  public:
@@ -50,7 +50,8 @@ class RowGatherer {
         }
 #pragma unroll
         for (int turn = 0; turn < 8 && has_line(run, 4 * turn); ++turn) {
-          load_row<true>(from + u64{rows[turn]} * static_cast<u32>(pitch_bytes), 0, to + place_of(turn));
+          load_row<true>(from + u64{rows[turn]} * static_cast<u32>(pitch_bytes), 0,
+                         to + place_of(turn));
         }
       } else {
 #pragma unroll 1
@@ -102,7 +103,7 @@ class RowGatherer {
 
   const GemmArguments& gemm_;
   int first_line_;
-  int count_;           // Of the tile's rows from that line on.
+  int count_;        // Of the tile's rows from that line on.
   u32 rows_[kRuns];  // Lane i has that of each run's line i.
 };
 

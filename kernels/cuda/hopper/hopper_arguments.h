@@ -20,6 +20,8 @@ inline constexpr int kMaxStoreSlots = 8;
 inline constexpr int kMaxSplitK = 8;
 inline constexpr int kRowBytes = 128;  // Operands lie in such rows, swizzled in groups of eight.
 
+inline constexpr int kMostGuessedChoices = 128;  // See expert_prefetch.cuh.
+
 // Of each line of packed weights. A band's 256 words are the most that a box has in a row.
 inline constexpr int kPackedSpanBits = 512;
 

@@ -4,6 +4,7 @@
 // and one or two consumer warpgroups multiply them. docs/kernels.md explains the words.
 
 #include "consumer.cuh"
+#include "expert_prefetch.cuh"
 #include "gather.cuh"
 #include "output_writer.cuh"
 #include "producer.cuh"
@@ -191,6 +192,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   }
   prepare(schedule, pipeline, shared, warp);
   if constexpr (kIsGrouped) {
+    if (warp == kProducerOfB) {
+      prefetch_likely_expert(gemm, scheduler, pipeline, maps);
+    }
     wait_for_previous_kernel();  // It writes the table of tiles.
   }
   const Barrier started = {shared_address(shared) + kStartedOffset};

@@ -143,7 +143,8 @@ class ScatteredRows {
     for (int step = 0; step < kChunkRows; step += 32 / kUnitsInRow) {
       const int row = step + threadIdx.x % 32 / kUnitsInRow;
       const int m = __shfl_sync(0xFFFFFFFF, rows_[(first + step) / 32], (first + row) % 32);
-      const uint4 unit = *reinterpret_cast<const uint4*>(slot + slot_offset(row % kChunkRows, column));
+      const uint4 unit =
+          *reinterpret_cast<const uint4*>(slot + slot_offset(row % kChunkRows, column));
       if (row < kChunkRows && epilogue.covers(m, n + column)) {
         *reinterpret_cast<uint4*>(epilogue.out_address(m, n + column)) = unit;
       }

@@ -59,14 +59,15 @@ class WeightLoader {
       slice.stage_bytes += kWeights * ScaleTile::kLoadedBytes;
       loader.load(slice, k_block, ring);
       if constexpr (kUnpacks) {
-        loader.load_scales(maps_.others + kOtherWeights + weight * kScaleMaps, slice, k_block, ring);
+        loader.load_scales(maps_.others + kOtherWeights + weight * kScaleMaps, slice, k_block,
+                           ring);
       }
     });
   }
 
   DEVICE void prefetch(Tile tile, KBlock k_block) const {
-    for_each_part(tile,
-                  [&](const auto& loader, const auto& slice, int) { loader.prefetch(slice, k_block); });
+    for_each_part(
+        tile, [&](const auto& loader, const auto& slice, int) { loader.prefetch(slice, k_block); });
   }
 
  private:
@@ -164,7 +165,8 @@ DEVICE void produce_b(const Scheduler& scheduler, const Pipeline& pipeline, cons
   // Keep memory busy, but only until the previous kernel has ended: A's loads queue behind these.
   int loaded = 0;
 #pragma unroll 1
-  for (int i = 0; i < first_unrequested_stage(pipeline, work) && !started.has_ended(0); ++i) {
+  for (int i = 0;
+       !kIsGrouped && i < first_unrequested_stage(pipeline, work) && !started.has_ended(0); ++i) {
     if (i < early_stages(pipeline, work)) {
       b.load(work.tile, {work, loaded++}, ring);
       ring.advance();

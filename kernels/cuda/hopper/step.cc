@@ -143,7 +143,7 @@ class HopperStep : public LoadedStep {
     const int reads_early = is_grouped(p) ? 0 : 1;
     return {.stages = rule_.stages,
             .store_slots = rule_.store_slots,
-            .prefetch_stages = reads_early * rule_.prefetch_stages,
+            .prefetch_stages = rule_.prefetch_stages,
             .warm_stages = is_packed(p) ? 0 : reads_early * rule_.warm_stages,
             .constant_b = gemm.constant_b ? reads_early : 0,
             .box_rows_lhs = box_rows(p, rule_.swap ? Role::kB : Role::kA),
@@ -202,8 +202,9 @@ class HopperStep : public LoadedStep {
                         int box_words) const {
     const Operand section = {static_cast<char*>(gemm[role].data) + offset_bytes, words,
                              gemm[role].batch_stride / 4};
-    return tensor_map(section, {gemm.problem.batch, packed_layout(gemm.problem, role).bands(), words, 4},
-                      1, box_words, rule_.tile_n / PackedLayout::kTileSide, Swizzle::kNone);
+    return tensor_map(section,
+                      {gemm.problem.batch, packed_layout(gemm.problem, role).bands(), words, 4}, 1,
+                      box_words, rule_.tile_n / PackedLayout::kTileSide, Swizzle::kNone);
   }
 
   CUtensorMap codes_map(const Gemm& gemm, Role role) const {
@@ -216,9 +217,9 @@ class HopperStep : public LoadedStep {
   // For the zeros too.
   CUtensorMap scales_map(const Gemm& gemm, Role role, int64_t offset_bytes, int bytes) const {
     const int group_words = PackedLayout::kTileSide * bytes / 4;
-    return bands_map(gemm, role, offset_bytes,
-                     int64_t{packed_layout(gemm.problem, role).groups} * group_words,
-                     groups_in_stage(compiled_group_size(gemm.problem), rule_.tile_k) * group_words);
+    return bands_map(
+        gemm, role, offset_bytes, int64_t{packed_layout(gemm.problem, role).groups} * group_words,
+        groups_in_stage(compiled_group_size(gemm.problem), rule_.tile_k) * group_words);
   }
 
   CUtensorMap output_map(const Gemm& gemm) const {

@@ -44,8 +44,8 @@ CUtensorMap tensor_map(const Operand& operand, const Extent& extent, int planes,
   check(driver().cuTensorMapEncodeTiled(
             &map, element_for(extent.element_bytes), sizes.size(), operand.data, sizes.data(),
             strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-            swizzle_for(swizzle == Swizzle::kNone ? 0 : box_columns * extent.element_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+            swizzle_for(swizzle == Swizzle::kNone ? 0 : box_columns * extent.element_bytes),
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe an operand to TMA");
   return map;
 }

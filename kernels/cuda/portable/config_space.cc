@@ -34,9 +34,8 @@ void add_plain_configs(std::vector<PortableConfig>& configs) {
 // The largest stage of which three fit in a block's bytes, and as many as fit.
 void fit_stages(const Problem& problem, int block_bytes, PortableConfig& config) {
   config.tile_k = portable_weight_bits(problem) < 16 ? 512 : 256;
-  while (config.tile_k > 64 &&
-         (3 * portable_stage_bytes(problem, config) > block_bytes ||
-          config.tile_k >= 2 * problem.k)) {
+  while (config.tile_k > 64 && (3 * portable_stage_bytes(problem, config) > block_bytes ||
+                                config.tile_k >= 2 * problem.k)) {
     config.tile_k /= 2;
   }
   config.stages = std::clamp(block_bytes / portable_stage_bytes(problem, config), 3, 6);

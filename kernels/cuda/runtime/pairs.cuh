@@ -60,8 +60,8 @@ DEVICE u32 byte_values(u32 codes, u32 zero) {
   return kAnyZero ? subtract_pairs(less_128, encode_pair(kBF16, rest, rest)) : less_128;
 }
 
-// The low byte of each half, as bf16. Code 0 is a subnormal. Code 255 reads as infinity, which times
-// 0 is the NaN that it means.
+// The low byte of each half, as bf16. Code 0 is a subnormal. Code 255 reads as infinity, which
+// times 0 is the NaN that it means.
 DEVICE u32 e8m0_values(u32 codes) {
   u32 values = __vmaxu2(codes << 7, 0x00400040);
   asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(values) : "r"(0));

@@ -9,7 +9,8 @@ namespace gemmd::device {
 DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // From Hopper on, our kernels may start before the previous one on the stream has ended. Every
-// thread calls this before it touches global memory, but for prefetches and a constant B.
+// thread calls this before it touches global memory, but for prefetches, a constant B and the
+// routing.
 DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

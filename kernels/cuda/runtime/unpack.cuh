@@ -37,7 +37,8 @@ class PackedFragment {
     }
   }
 
-  // What the sums are still to be multiplied by, for column `n` of the output. Weight 1 is the gate.
+  // What the sums are still to be multiplied by, for column `n` of the output. Weight 1 is the
+  // gate.
   static DEVICE float factor(const GemmArguments& gemm, int weight, int batch, int n) {
     const View view = kHasGate && weight == 1 ? fused(gemm).gate : sibling_of(gemm, n).weights;
     return load(kF32, view.data + batch * view.batch_stride, 0) * (kIsNvfp4 ? 128 : 1);
@@ -72,9 +73,9 @@ class PackedFragment {
       // they do not overlap, so one product makes both.
       constexpr int kShift = kIsBf16 ? 6 : 9;
       const u32 codes = word >> i / 2 * 8 & both_halves(0xF << i % 2 * 4);
-      const u32 copies = kIsBf16 ? codes * ((1 << 12 | 1 << kShift) >> i % 2 * 4)
-                                 : codes << (12 - i % 2 * 4) & both_halves(0x8000) |
-                                       codes << (kShift - i % 2 * 4);
+      const u32 copies =
+          kIsBf16 ? codes * ((1 << 12 | 1 << kShift) >> i % 2 * 4)
+                  : codes << (12 - i % 2 * 4) & both_halves(0x8000) | codes << (kShift - i % 2 * 4);
       const u32 bits = copies & both_halves(0x8000 | 7 << kShift);
       return kIsNvfp4 ? bits : multiply_pairs(bits, both_halves(kExponentGap));
     }

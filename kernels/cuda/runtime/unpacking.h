@@ -46,7 +46,7 @@ inline bool unpacks_in_registers(const Problem& p) {
                                     : p.group_dtype == p.a_dtype;
   return has_codes_to_widen(p) && size_bytes(p.a_dtype) == 2 && p.layout == Layout::kTN &&
          p.scale != Scale::kMx &&
-         (!is_packed(p) || (has_exact_scales && !p.act_order &&
+         (!is_packed(p) || (has_exact_scales && !p.act_order && p.k <= kWholeRow &&
                             std::has_single_bit(static_cast<unsigned>(compiled_group_size(p)))));
 }
 

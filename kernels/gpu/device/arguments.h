@@ -69,8 +69,11 @@ struct Group {
 
 // With groups of rows, `m` counts the rows of the output, and `batch` is 1.
 struct GroupedArguments : FusedArguments {
-  const Group* table;  // One for each tile along M, or where groups divide K, for each group.
-  const int* order;    // The choices, sorted by their experts.
+  const Group* table;        // One for each tile along M, or where groups divide K, for each group.
+  const int* order;          // The choices, sorted by their experts.
+  const unsigned* id_words;  // The caller's ids if they are dense, for guesses only.
+  int words_in_id;
+  int groups;
 };
 
 constexpr const GroupedArguments& grouped(const GemmArguments& gemm) {
@@ -105,7 +108,7 @@ class Divisor {
 struct TileOrder {
   Divisor matrix;
   Divisor panel;
-  Divisor height;       // Of a panel, along lhs.
+  Divisor height;       // Of a panel: along lhs, or with groups of rows along M.
   Divisor last_height;  // Of the one that is left when the full panels are done.
   unsigned full_panels;
 };

@@ -20,7 +20,8 @@ class Members {
 
   // For one of those. If `ids` changed while they were sorted, the order may hold anything.
   DEVICE int out_row(int m) const {
-    return kGrouping == kDispatch ? min(static_cast<u32>(grouped(gemm_).order[m]), gemm_.m - 1U) : m;
+    return kGrouping == kDispatch ? min(static_cast<u32>(grouped(gemm_).order[m]), gemm_.m - 1U)
+                                  : m;
   }
   DEVICE int a_row(int m) const { return out_row(m) / kChoicesPerRow; }
 

@@ -32,7 +32,8 @@ DEVICE void for_each_choice(const RouteArguments& args, Visit visit) {
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce && first + i * blockDim.x < members; ++i) {
-      visit(first + i * blockDim.x, ids[i] >= 0 && ids[i] < args.groups ? static_cast<int>(ids[i]) : -1);
+      visit(first + i * blockDim.x,
+            ids[i] >= 0 && ids[i] < args.groups ? static_cast<int>(ids[i]) : -1);
     }
   }
 }
@@ -88,7 +89,9 @@ DEVICE void list_tiles(const RouteArguments& args, int* ends, int (&totals)[2][k
   }
   const int start = scan(totals[0], own, join);
   const auto tiles_of = [&](int members) -> int {
-    return args.grouping == kSumGroups ? 1 : members > 0 ? args.tile_m.quotient(members - 1) + 1 : 0;
+    return args.grouping == kSumGroups ? 1
+           : members > 0               ? args.tile_m.quotient(members - 1) + 1
+                                       : 0;
   };
   int tiles = 0;
   for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
@@ -102,7 +105,8 @@ DEVICE void list_tiles(const RouteArguments& args, int* ends, int (&totals)[2][k
   }
   for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
     for (int tile = 0; tile < tiles_of(ends[group] - first); ++tile) {
-      args.table[slot++] = {group, first + tile * static_cast<int>(args.tile_m.value()), ends[group]};
+      args.table[slot++] = {group, first + tile * static_cast<int>(args.tile_m.value()),
+                            ends[group]};
     }
   }
   if (threadIdx.x >= kScanners) {
@@ -112,8 +116,8 @@ DEVICE void list_tiles(const RouteArguments& args, int* ends, int (&totals)[2][k
   }
 }
 
-// Counts add up, and an end is no less than any before it. A group's choices are in an order that is
-// left to chance, since a row's sums do not depend on its place in a tile.
+// Counts add up, and an end is no less than any before it. A group's choices are in an order that
+// is left to chance, since a row's sums do not depend on its place in a tile.
 template <class Index>
 DEVICE void route(const RouteArguments& args, int* ends, int (&totals)[2][kScanners]) {
   read_routing<Index>(args, ends);
@@ -148,6 +152,13 @@ struct alignas(16) FourSums {
   float values[4];
 };
 
+using WeightCode = Choose<bytes_of(kRoutingWeightsType) == 4, u32, u16>;
+
+template <class Element>
+DEVICE Element load_past_l1(const Element* array, i64 index) {
+  return static_cast<const volatile Element*>(array)[index];
+}
+
 // Each thread adds up four columns of one token, in the order of its choices.
 extern "C" __global__ void __launch_bounds__(kCombineThreads)
     gemmd_combine(const __grid_constant__ Arguments gemm, const CombineArguments args) {
@@ -160,17 +171,17 @@ extern "C" __global__ void __launch_bounds__(kCombineThreads)
   float sums[4] = {};
 #pragma unroll 1
   for (int first = 0; first < args.top_k; first += kAtOnce) {
-    // The routing is ready once the product has let this kernel start.
+    // The routing is ready once the product has let this kernel start, but L1 may not know.
     const i64 choice = i64{token} * args.top_k + first;
     bool counts[kAtOnce];
     u32 weights[kAtOnce];
 #pragma unroll
     for (int j = 0; j < kAtOnce; ++j) {
       const bool exists = first + j < args.top_k;
-      counts[j] = exists && args.experts[choice + j] >= 0;
-      weights[j] = exists ? load_code(bytes_of(kRoutingWeightsType), args.weights.data,
-                                      index_in(args.weights, 0, token, first + j))
-                          : 0;
+      counts[j] = exists && load_past_l1(args.experts, choice + j) >= 0;
+      const i64 at = index_in(args.weights, 0, token, first + j);
+      weights[j] =
+          exists ? load_past_l1(reinterpret_cast<const WeightCode*>(args.weights.data), at) : 0;
     }
     wait_for_previous_kernel();
     let_next_kernel_start();
