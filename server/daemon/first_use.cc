@@ -12,15 +12,16 @@ namespace {
 
 constexpr size_t kMostRememberedPasses = 1 << 16;
 
-bool has_run_on_hardware(DeviceKind kind, const Problem& problem, const std::string& config) {
-  static const Support on_cuda = {kPlainProducts, kFp8Types, kScaleModes, kFusedEpilogues};
-  const auto has = [&](const char* setting) { return config.find(setting) != config.npos; };
-  const bool is_new_f32 =
-      problem.a_dtype == DType::kF32 && (problem.b_dtype != DType::kF32 || has("widen=1"));
-  const bool is_new_kernel =
-      is_new_f32 || problem.scale == Scale::kBlock || has("stream_k=1") || has("warps_k=");
-  return kind == DeviceKind::kCpu ||
-         (kind == DeviceKind::kCuda && !on_cuda.refusal("", problem) && !is_new_kernel);
+// The swapped portable kernel and the narrow formats have code of their own for other chips.
+bool has_run_on_hardware(const DeviceInfo& device, const Problem& problem,
+                         const std::string& config) {
+  static const Support on_any_cuda = {kPlainProducts, kFp8Types, kScaleModes, kFusedEpilogues,
+                                      kResiduals,     kGates,    kSiblings,   kGroupings};
+  if (device.kind != DeviceKind::kCuda) {
+    return device.kind == DeviceKind::kCpu;
+  }
+  return device.arch == "sm_90" ||
+         (!on_any_cuda.refusal("", problem) && config.find("warps_k=") == config.npos);
 }
 
 // For a problem that is empty, or too large to verify in the memory that is free.
@@ -39,7 +40,7 @@ Problem shrunk(Problem problem) {
 
 std::optional<std::string> FirstUse::failure(const Problem& problem, const std::string& config,
                                              const Watch& watch) {
-  if (has_run_on_hardware(device_.info().kind, problem, config)) {
+  if (has_run_on_hardware(device_.info(), problem, config)) {
     return std::nullopt;
   }
   const Problem alike = with_tokens(problem, rounded_tokens(problem.tokens()));

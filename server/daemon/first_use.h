@@ -12,7 +12,7 @@ namespace gemmd::server {
 
 class Device;
 
-// gemmd's kernels have never run on AMD's hardware, nor those for some features on NVIDIA's. There
+// gemmd's kernels have never run on AMD's hardware, nor some on any of NVIDIA's but Hopper. There
 // a config that no tuning has verified for a problem is verified before it first serves it.
 // Thread-safe.
 class FirstUse {
