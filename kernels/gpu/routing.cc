@@ -113,11 +113,10 @@ class RouteStep : public LoadedStep {
     const uint64_t choices = has_ids(p) ? grouped_count(p) : 0;
     const uint64_t blocks =
         std::clamp<uint64_t>(choices / device::kRouteThreads, 1, kMostRouteBlocks);
-    const Launch launch = {
-        .function = route_,
-        .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
-        .threads = choices <= device::kRouteThreads ? 256 : device::kRouteThreads,
-        .overlaps = true};
+    const Launch launch = {.function = route_,
+                           .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
+                           .threads = choices <= 512 ? 256 : device::kRouteThreads,
+                           .overlaps = true};
     runtime_.launch(launch, stream, arguments);
   }
 

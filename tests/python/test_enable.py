@@ -373,7 +373,8 @@ def test_a_grouped_product_is_one_call_with_the_strides_that_pytorch_gives(case,
         got = torch._grouped_mm(a, b, ends)
     gemmd.torch.disable()
     assert [call["grouping"] for call in calls] == [grouping]
-    assert got.stride() == torch._grouped_mm(a, b, ends).stride()
+    aligned_ends = None if ends is None else ends // 8 * 8  # PyTorch's kernel takes no others.
+    assert got.stride() == torch._grouped_mm(a, b, aligned_ends).stride()
     assert_accurate(got, exactly(by_groups, a, b))
 
 

@@ -230,5 +230,5 @@ def test_the_report_and_a_recording_have_the_gate(tmp_path):
 
 
 @pytest.mark.gpu
-def test_a_gpu_fuses_only_when_asked():
-    assert kinds(accelerate(Mlp().cuda(), on_miss="never"), "cuda") == UNFUSED
+def test_a_gpu_fuses_unasked():
+    assert kinds(accelerate(Mlp().cuda(), on_miss="never"), "cuda") == ["silu gate", "plain"]

@@ -258,9 +258,9 @@ def test_fusion_can_be_turned_off():
 
 
 @pytest.mark.gpu
-def test_a_gpu_fuses_only_when_asked():
+def test_a_gpu_fuses_unasked():
     model = accelerate(block(INFERENCE["mlp"][0], "cuda"), on_miss="never")
-    assert inferred(model, tokens("cuda")) == ["plain"] * 3
+    assert inferred(model, tokens("cuda")) == ["silu gate", "residual"]
 
 
 def test_the_report_names_what_was_fused():

@@ -227,12 +227,6 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
                         ? shape.sum_registers + spare_registers > ample_registers
                         : shape.sum_registers + spare_registers > 200 ||
                               (shape.sum_registers > 160 && p.activation != Activation::kNone);
-  // A lone warpgroup cannot unpack as fast as memory delivers, so a third block helps.
-  if (is_packed(p) && config.consumers == 1 && shape.sum_registers <= 56 &&
-      bytes_with(1) <= budget_bytes(device, 3)) {
-    shape.resident_blocks = 3;
-    shape.may_spill = true;
-  }
   shape.store_slots = device::kMaxStoreSlots;
   while (shape.store_slots > 1 &&
          bytes_with(shape.store_slots) > budget_bytes(device, shape.resident_blocks)) {

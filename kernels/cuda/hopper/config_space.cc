@@ -153,7 +153,7 @@ class Space {
         config.split_k == 1 ? device::kMaxStages : std::max<int64_t>(k_blocks, 2);
 
     int earlier = 0;
-    for (const int blocks : {3, 2, 1}) {
+    for (const int blocks : {2, 1}) {
       config.stages = static_cast<int>(
           std::min<int64_t>(most_stages(device_, lowering_, config, blocks), useful));
       const HopperShape shape = shape_of(device_, lowering_, config);

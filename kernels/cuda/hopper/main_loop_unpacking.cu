@@ -34,19 +34,24 @@ struct Turn {
   }
 };
 
-// Two sets of fragments alternate, so one is unpacked while the other is multiplied. The codes are
-// read a turn ahead of that.
+// Two sets of fragments alternate, so one is unpacked while the other is multiplied. Where
+// registers allow, the codes are read a turn ahead of that.
 DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
                                 u32 (&fragments)[2][kSteps][4], bool releases, Barrier previous) {
   const Descriptor<RhsTile> rhs(consumer.ring.address());
+  constexpr bool kReadsAhead =
+      kSubtiles * kSumsInSubtile <= 64 && kConsumers * kBlocksPerMultiprocessor <= 2;
   Turn next(consumer, 0);
 #pragma unroll
   for (int turn = 0; turn < kParts * kTurns; ++turn) {
-    const Turn codes = next;
-    if (turn + 1 < kParts * kTurns) {
+    Turn codes = next;
+    if (kReadsAhead && turn + 1 < kParts * kTurns) {
       next = Turn(consumer, turn + 1);
     }
     wgmma_wait<1>();
+    if (!kReadsAhead && turn > 0) {
+      codes = Turn(consumer, turn);
+    }
     if (turn == 1 && releases) {
       consumer.release(previous);
     }

@@ -73,7 +73,7 @@ class AddendChunk {
       const int m = chunk.m() + row_of(i);
       units_[i] = {};
       if (whole_units && row_of(i) < kChunkRows && epilogue.covers(m, n)) {
-        units_[i] = *reinterpret_cast<const uint4*>(epilogue.addend_address(m, n));
+        units_[i] = *reinterpret_cast<const uint4*>(epilogue.address_in(epilogue.addend(), m, n));
       }
     }
 #pragma unroll
@@ -110,7 +110,7 @@ class AddendChunk {
   static DEVICE int column() { return threadIdx.x % kUnitsInRow * (16 / kOutBytes); }
 
   static DEVICE uint4 gather(const TileEpilogue& epilogue, int m, int n) {
-    const char* from = epilogue.addend_address(m, n);
+    const char* from = epilogue.address_in(epilogue.addend(), m, n);
     u32 words[4] = {};
 #pragma unroll
     for (int byte = 0; byte < 16; byte += kOutBytes) {
@@ -123,19 +123,20 @@ class AddendChunk {
   uint4 units_[kUnits];
 };
 
-// Where a warp's rows go, if they are scattered, so that TMA cannot write them. Lane i holds those
+// Where a warp's rows go, for aligned ones that TMA does not write. Lane i holds those
 // of lines i, i + 32 and so on.
-class ScatteredRows {
+class WarpRows {
  public:
-  DEVICE ScatteredRows(const TileEpilogue& epilogue, int first_m) {
+  DEVICE WarpRows(const TileEpilogue& epilogue, int first_m) {
 #pragma unroll
     for (int i = 0; i < kRuns; ++i) {
       rows_[i] = epilogue.own_row(first_m + i * 32 + threadIdx.x % 32);
     }
   }
 
-  // For aligned rows. The chunk starts at the warp's row `first`, and at column `n` of the output.
-  DEVICE void copy_out(const char* slot, const Epilogue& epilogue, int first, int n) const {
+  // The chunk starts at the warp's row `first`, and at column `n` of the output.
+  DEVICE void copy_out(const char* slot, const Epilogue& epilogue, const View& view, int first,
+                       int n) const {
     constexpr int kUnitsInRow = kSlotPitchBytes / 16;
     const int column = threadIdx.x % kUnitsInRow * (16 / kOutBytes);
     __syncwarp();
@@ -146,7 +147,7 @@ class ScatteredRows {
       const uint4 unit =
           *reinterpret_cast<const uint4*>(slot + slot_offset(row % kChunkRows, column));
       if (row < kChunkRows && epilogue.covers(m, n + column)) {
-        *reinterpret_cast<uint4*>(epilogue.out_address(m, n + column)) = unit;
+        *reinterpret_cast<uint4*>(epilogue.address_in(view, m, n + column)) = unit;
       }
     }
   }
@@ -169,7 +170,7 @@ DEVICE void copy_out_realigned(const char* slot, const TileEpilogue& epilogue, T
     const auto unit = [&](int at) {
       return *reinterpret_cast<const uint4*>(slot + slot_offset(row, at % 8 * kUnit));
     };
-    char* to = epilogue.out_address(chunk.m() + row, chunk.n());
+    char* to = epilogue.address_in(epilogue.out(), chunk.m() + row, chunk.n());
     const u32 head_bytes = -reinterpret_cast<u64>(to) % 16;
     const uint4 before = unit(lane + 7);
     const uint4 aligned = bytes_from(lane == 0 ? carried[i] : before, unit(lane), head_bytes);
@@ -190,13 +191,13 @@ DEVICE void copy_out_realigned(const char* slot, const TileEpilogue& epilogue, T
 }
 
 // For its last tiles, and narrow chunks: neighbouring lanes write neighbouring elements.
-DEVICE void copy_out(const char* slot, const TileEpilogue& epilogue, Tile chunk) {
+DEVICE void copy_out(const char* slot, const TileEpilogue& epilogue, const View& view, Tile chunk) {
   constexpr int kLanesInRow = kChunkColumns < 32 ? kChunkColumns : 32;
   const int first_column = threadIdx.x % kLanesInRow;
   __syncwarp();
 #pragma unroll 2
   for (int row = threadIdx.x % 32 / kLanesInRow; row < kChunkRows; row += 32 / kLanesInRow) {
-    char* to = epilogue.out_address(chunk.m() + row, chunk.n() + first_column);
+    char* to = epilogue.address_in(view, chunk.m() + row, chunk.n() + first_column);
 #pragma unroll
     for (int column = 0; column < kChunkColumns; column += kLanesInRow) {
       const u32 code = load_code(kOutBytes, slot + slot_offset(row, first_column + column), 0);

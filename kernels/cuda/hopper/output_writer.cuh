@@ -76,7 +76,7 @@ class OutputWriter {
       const int m = warp_tile.m() + i / kLinesAcross;
       const int n = warp_tile.n() + i % kLinesAcross * kLine;
       if (epilogue.covers(m, n)) {
-        prefetch_line(epilogue.addend_address(m, n));
+        prefetch_line(epilogue.address_in(epilogue.addend(), m, n));
       }
     }
   }
@@ -95,7 +95,7 @@ class OutputWriter {
     for (int c = 0; c < kChunksAhead && reads_addend; ++c) {
       ahead[c].fetch(epilogue, chunk_at(c), whole_units);
     }
-    const ScatteredRows scattered(epilogue, chunk_at(0).m());
+    const WarpRows rows(epilogue, chunk_at(0).m());
     uint4 carried[kChunkRows / 4] = {};
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) {
@@ -108,16 +108,23 @@ class OutputWriter {
           ahead[c % kChunksAhead].fetch(epilogue, chunk_at(c + kChunksAhead), whole_units);
         }
       }
-      finish(values, sums, c, epilogue, by_row, by_column, chunk);
+      Epilogue::Inputs inputs[kChunkValues];
+      find_inputs(inputs, values, sums, c, epilogue, by_row, by_column);
+      keep(inputs, slot, epilogue, rows, c, chunk);
+#pragma unroll
+      for (int i = 0; i < kChunkValues; ++i) {
+        values[i] = epilogue.finish(inputs[i], values[i], chunk.m() + chunk_row(i),
+                                    chunk.n() + chunk_column(i));
+      }
       put_chunk(slot, values);
       if (by_tma_ && kHasRowGroups) {
-        scattered.copy_out(slot, epilogue, kSwap ? c * kChunkWidth : 0, chunk.n());
+        rows.copy_out(slot, epilogue, epilogue.out(), kSwap ? c * kChunkWidth : 0, chunk.n());
       } else if (by_tma_) {
         send(slot, chunk);
       } else if (kSlotPitchBytes == 128 && epilogue.covers(chunk.m(), tile.n() + kTileN - 1)) {
         copy_out_realigned(slot, epilogue, chunk, carried, c == 0, c == kChunks - 1);
       } else {
-        copy_out(slot, epilogue, chunk);
+        copy_out(slot, epilogue, epilogue.out(), chunk);
       }
     }
   }
@@ -130,8 +137,10 @@ class OutputWriter {
 
   // The addend is fetched further ahead where the sums leave registers for it.
   static constexpr int kSumRegisters = kWeights * kTileLhs * kTileRhs / (128 * kConsumers);
-  static constexpr int kChunksAhead =
-      kChunks > 1 && kBlocksPerMultiprocessor == 1 && kSumRegisters <= 128 ? 2 : 1;
+  static constexpr int kChunksAhead = kChunks > 1 && kBlocksPerMultiprocessor == 1 &&
+                                              kSumRegisters <= (kAddendIsResidual ? 96 : 128)
+                                          ? 2
+                                          : 1;
 
   // With beta 1, adding an f32 in L2 rounds as adding it here would, and C need not be fetched.
   // Each element is added to once, so the result does not depend on timing.
@@ -144,11 +153,12 @@ class OutputWriter {
            0;
   }
 
-  // `values` come as the addend's in chunk `c`.
-  static DEVICE void finish(float (&values)[kChunkValues],
-                            const float (&sums)[kWeights * kTileRhs / 2], int c,
-                            TileEpilogue& epilogue, const LhsScalesAndBias& by_row,
-                            const RhsScalesAndBias& by_column, Tile chunk) {
+  // Of chunk `c`.
+  static DEVICE void find_inputs(Epilogue::Inputs (&inputs)[kChunkValues],
+                                 const float (&addend)[kChunkValues],
+                                 const float (&sums)[kWeights * kTileRhs / 2], int c,
+                                 const Epilogue& epilogue, const LhsScalesAndBias& by_row,
+                                 const RhsScalesAndBias& by_column) {
 #pragma unroll
     for (int piece = 0; piece < kChunkWidth / 8; ++piece) {
       const int column = c * kChunkWidth + piece * 8;
@@ -157,10 +167,37 @@ class OutputWriter {
       for (int i = piece * 4; i < piece * 4 + 4; ++i) {
         const Epilogue::Line of_lhs = by_row.lines[i / 2 % 2];
         const int own = c * kChunkValues + i;
-        values[i] =
-            epilogue.finish(sums[own], sums[own + (kWeights - 1) * kTileRhs / 2],
-                            kSwap ? of_rhs[i % 2] : of_lhs, kSwap ? of_lhs : of_rhs[i % 2],
-                            values[i], chunk.m() + chunk_row(i), chunk.n() + chunk_column(i));
+        inputs[i] = epilogue.inputs(sums[own], sums[own + (kWeights - 1) * kTileRhs / 2],
+                                    kSwap ? of_rhs[i % 2] : of_lhs, kSwap ? of_lhs : of_rhs[i % 2],
+                                    addend[i]);
+      }
+    }
+  }
+
+  // What is kept in the output's type goes through the slot too, and so in whole lines.
+  DEVICE void keep(const Epilogue::Inputs (&inputs)[kChunkValues], char* slot,
+                   const TileEpilogue& epilogue, const WarpRows& rows, int c, Tile chunk) const {
+    if constexpr (kPreActivationType != kOutType) {
+#pragma unroll
+      for (int i = 0; i < kChunkValues; ++i) {
+        epilogue.keep(inputs[i], chunk.m() + chunk_row(i), chunk.n() + chunk_column(i));
+      }
+    } else {
+#pragma unroll
+      for (int weight = !kHasPreActivation; weight <= kHasPreGate; ++weight) {
+        float values[kChunkValues];
+#pragma unroll
+        for (int i = 0; i < kChunkValues; ++i) {
+          values[i] = weight == 0 ? inputs[i].value : inputs[i].gate;
+        }
+        put_chunk(slot, values);
+        const View& view = epilogue.kept(weight);
+        if (by_tma_ && is_aligned(view)) {
+          rows.copy_out(slot, epilogue, view, kSwap ? c * kChunkWidth : 0, chunk.n());
+        } else {
+          copy_out(slot, epilogue, view, chunk);
+        }
+        __syncwarp();
       }
     }
   }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 #include "kernels/core/formats.h"
@@ -66,8 +65,7 @@ void define_wgmma(KernelSource& source, int rhs_lines, DType lhs_type, DType rhs
 // One consumer has registers to spare, so its kernel can always be one that shares a
 // multiprocessor.
 int compiled_blocks(const HopperConfig& config, const HopperShape& shape) {
-  return config.consumers == 1 && shape.sum_registers <= 64 ? std::max(2, shape.resident_blocks)
-                                                            : shape.resident_blocks;
+  return config.consumers == 1 && shape.sum_registers <= 64 ? 2 : shape.resident_blocks;
 }
 
 }  // namespace

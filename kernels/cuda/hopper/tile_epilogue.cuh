@@ -13,15 +13,15 @@ class GroupEpilogue : public Epilogue {
       : Epilogue(gemm, batch, gemm.n), members_(members), rows_(gemm.m) {}
 
   DEVICE bool covers(int m, int n) const { return Epilogue::covers(own_row(m), n); }
-  DEVICE char* out_address(int m, int n) const { return Epilogue::out_address(own_row(m), n); }
-  DEVICE const char* addend_address(int m, int n) const {
-    return Epilogue::addend_address(own_row(m), n);
+  DEVICE char* address_in(const View& view, int m, int n) const {
+    return Epilogue::address_in(view, own_row(m), n);
   }
   DEVICE Line row(int m) const { return Epilogue::row(own_row(m)); }
 
-  DEVICE float finish(float sum, float gate_sum, Line row, Line column, float addend, int m,
-                      int n) {
-    return Epilogue::finish(sum, gate_sum, row, column, addend, own_row(m), n);
+  DEVICE void keep(Inputs in, int m, int n) const { Epilogue::keep(in, own_row(m), n); }
+
+  DEVICE float finish(Inputs in, float addend, int m, int n) {
+    return Epilogue::finish(in, addend, own_row(m), n);
   }
 
   // A row past the group's end lies outside the output.

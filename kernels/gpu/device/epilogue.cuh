@@ -14,9 +14,25 @@ constexpr float kSwigluLimit = 7;
 constexpr bool kAddendIsResidual = kHasResidual && !kAccumulate && kResidualType == kOutType;
 constexpr bool kHasAddend = kAccumulate || kAddendIsResidual;
 
+// The normal distribution's share below -x, for x from 0 on. The polynomial is a minimax fit to its
+// logarithm up to 6, within 4e-6, and falls from there on. It is four times as fast as erfcf().
+DEVICE float rough_normal_tail(float x) {
+  constexpr float kTerms[] = {-1.83472503e-6F, 6.15965109e-5F, -9.30510228e-4F, 8.50783009e-3F,
+                              -5.39599359e-2F, -0.458464533F,  -1.15125096F,    -0.999995291F};
+  float logarithm = kTerms[0];
+#pragma unroll
+  for (int i = 1; i < 8; ++i) {
+    logarithm = logarithm * x + kTerms[i];
+  }
+  return exp2f(logarithm);
+}
+
 DEVICE float activate(float v) {
   if constexpr (kActivation == kRelu) {
     return v < 0 ? 0 : v;  // Keeps NaN.
+  } else if constexpr (kActivation == kGelu && kOutBytes < 4 && !kHasAmax) {
+    const float tail = rough_normal_tail(fabsf(v));
+    return v * (v < 0 ? tail : 1 - tail);
   } else if constexpr (kActivation == kGelu) {
     return 0.5F * v * erfcf(-0.70710678F * v);
   } else if constexpr (kActivation == kGeluTanh) {
@@ -65,16 +81,20 @@ class Epilogue {
   // A tile's row `m`, in the output.
   static DEVICE int own_row(int m) { return m; }
 
-  DEVICE char* out_address(int m, int n) const {
-    return gemm_.out.data + index_in(gemm_.out, batch_, m, n) * kOutBytes;
+  // In a matrix of the output's shape and type.
+  DEVICE char* address_in(const View& view, int m, int n) const {
+    return view.data + index_in(view, batch_, m, n) * kOutBytes;
   }
+
+  DEVICE const View& out() const { return gemm_.out; }
 
   DEVICE const View& addend() const {
     return kAddendIsResidual ? fused(gemm_).residual : gemm_.out;
   }
 
-  DEVICE const char* addend_address(int m, int n) const {
-    return addend().data + index_in(addend(), batch_, m, n) * kOutBytes;
+  // The values before the activation, or for weight 1 the gate's.
+  DEVICE const View& kept(int weight) const {
+    return kHasPreGate && weight == 1 ? fused(gemm_).pre_gate : gemm_.pre_activation;
   }
 
   // What a row or a column contributes, as it lies in memory. Callers fetch these, and the addend,
@@ -102,28 +122,43 @@ class Epilogue {
   }
 
   DEVICE float addend_at(int m, int n) const {
-    return kHasAddend && covers(m, n) ? load(kOutType, addend_address(m, n), 0) : 0;
+    return kHasAddend && covers(m, n) ? load(kOutType, address_in(addend(), m, n), 0) : 0;
   }
 
-  // Returns the value to round and store. Without a gate, its sum is not looked at.
-  DEVICE float finish(float sum, float gate_sum, Line row, Line column, float addend, int m,
-                      int n) {
-    float v = sum * (factor_ * row.scale * column.scale);
+  // What goes into the activation. Without a gate, its sum is not looked at.
+  struct Inputs {
+    float value;
+    float gate;
+  };
+
+  DEVICE Inputs inputs(float sum, float gate_sum, Line row, Line column, float addend) const {
+    Inputs in = {sum * (factor_ * row.scale * column.scale),
+                 gate_sum * (gate_factor_ * row.scale * column.gate_scale)};
     if constexpr (kHasBias) {
-      v += decode(kBiasType, column.bias_code);
+      in.value += decode(kBiasType, column.bias_code);
     }
     if constexpr (kAccumulate) {
-      v += gemm_.beta * addend;
+      in.value += gemm_.beta * addend;
     }
+    if constexpr (kHasGateBias) {
+      in.gate += decode(kBiasType, column.gate_bias_code);
+    }
+    return in;
+  }
+
+  // Stores those that the call asks for.
+  DEVICE void keep(Inputs in, int m, int n) const {
     if (kHasPreActivation && covers(m, n)) {
-      const View& view = gemm_.pre_activation;
-      store(kPreActivationType, view.data, index_in(view, batch_, m, n), v);
+      store(kPreActivationType, kept(0).data, index_in(kept(0), batch_, m, n), in.value);
     }
-    if constexpr (kHasGate) {
-      v = apply_gate(finish_gate(gate_sum, row, column, m, n), v);
-    } else {
-      v = activate(v);
+    if (kHasPreGate && covers(m, n)) {
+      store(kPreActivationType, kept(1).data, index_in(kept(1), batch_, m, n), in.gate);
     }
+  }
+
+  // Returns the value to round and store.
+  DEVICE float finish(Inputs in, float addend, int m, int n) {
+    float v = kHasGate ? apply_gate(in.gate, in.value) : activate(in.value);
     if constexpr (kAddendIsResidual) {
       v += addend;
     } else if (kHasResidual && covers(m, n)) {
@@ -148,9 +183,11 @@ class Epilogue {
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      values[i] = finish(sums[i], gate_sums[i], own_row, columns[i], values[i], m, n + i);
+      const Inputs in = inputs(sums[i], gate_sums[i], own_row, columns[i], values[i]);
+      keep(in, m, n + i);
+      values[i] = finish(in, values[i], m, n + i);
     }
-    char* address = out_address(m, n);
+    char* address = address_in(out(), m, n);
     if (covers(m, n + 3) && reinterpret_cast<u64>(address) % (4 * kOutBytes) == 0) {
       store_vector<kOutType>(address, values);
       return;
@@ -195,18 +232,6 @@ class Epilogue {
  private:
   DEVICE u32 bias_code(const View& bias, int column) const {
     return load_code(bytes_of(kBiasType), bias.data, index_in(bias, batch_, 0, column));
-  }
-
-  DEVICE float finish_gate(float sum, Line row, Line column, int m, int n) const {
-    float g = sum * (gate_factor_ * row.scale * column.gate_scale);
-    if constexpr (kHasGateBias) {
-      g += decode(kBiasType, column.gate_bias_code);
-    }
-    if (kHasPreGate && covers(m, n)) {
-      const View& view = fused(gemm_).pre_gate;
-      store(kPreActivationType, view.data, index_in(view, batch_, m, n), g);
-    }
-    return g;
   }
 
   const GemmArguments& gemm_;

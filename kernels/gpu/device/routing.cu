@@ -14,27 +14,37 @@ constexpr int kAtOnce = 8;
 constexpr int kScanners = 64;
 
 template <class Index>
-DEVICE i64 index_at(const RouteArguments& args, int row, int column) {
+DEVICE Index index_at(const RouteArguments& args, int row, int column) {
   return reinterpret_cast<const Index*>(args.indices.data)[index_in(args.indices, 0, row, column)];
 }
 
-// Gives `visit` this thread's share of the choices, each with its expert or -1.
+// Gives `visit` this thread's share of the choices, each with its expert or -1. Many dense ones are
+// bound by the instructions that each takes, so those have a loop with no tests.
 template <class Index, class Visit>
 DEVICE void for_each_choice(const RouteArguments& args, Visit visit) {
+  const auto visit_id = [&](u32 choice, Index id) {
+    visit(choice, static_cast<u64>(id) < args.groups ? static_cast<int>(id) : -1);
+  };
   const u32 members = args.members;
+  const bool is_dense = args.indices.pitch == args.top_k.value() && blockDim.x == kRouteThreads;
+  u32 first = threadIdx.x;
 #pragma unroll 1
-  for (u32 first = threadIdx.x; first < members; first += kAtOnce * blockDim.x) {
-    i64 ids[kAtOnce];
+  for (; is_dense && first + (kAtOnce - 1) * kRouteThreads < members;
+       first += kAtOnce * kRouteThreads) {
+    const Index* own = reinterpret_cast<const Index*>(args.indices.data) + first;
+    Index ids[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const u32 choice = min(first + i * blockDim.x, members - 1);
-      ids[i] = index_at<Index>(args, args.top_k.quotient(choice), args.top_k.remainder(choice));
+      ids[i] = own[i * kRouteThreads];
     }
 #pragma unroll
-    for (int i = 0; i < kAtOnce && first + i * blockDim.x < members; ++i) {
-      visit(first + i * blockDim.x,
-            ids[i] >= 0 && ids[i] < args.groups ? static_cast<int>(ids[i]) : -1);
+    for (int i = 0; i < kAtOnce; ++i) {
+      visit_id(first + i * kRouteThreads, ids[i]);
     }
+  }
+#pragma unroll 2
+  for (; first < members; first += blockDim.x) {
+    visit_id(first, index_at<Index>(args, args.top_k.quotient(first), args.top_k.remainder(first)));
   }
 }
 
@@ -48,12 +58,9 @@ DEVICE void read_routing(const RouteArguments& args, int* ends) {
   }
   __syncthreads();
   if (has_ids) {
-    for_each_choice<Index>(args, [&](u32 choice, int expert) {
+    for_each_choice<Index>(args, [&](u32 /*choice*/, int expert) {
       if (expert >= 0) {
         atomicAdd(&ends[expert], 1);
-      }
-      if ((choice / kRouteThreads & gridDim.x - 1) == blockIdx.x) {
-        args.experts[choice] = expert;
       }
     });
   }
@@ -128,8 +135,11 @@ DEVICE void route(const RouteArguments& args, int* ends, int (&totals)[2][kScann
   list_tiles(args, ends, totals, [](int earlier, int own) { return earlier + own; });
   __syncthreads();
   for_each_choice<Index>(args, [&](u32 choice, int expert) {
-    if (expert >= 0 && (expert & gridDim.x - 1) == blockIdx.x) {
-      args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
+    if ((expert & gridDim.x - 1) == blockIdx.x) {
+      args.experts[choice] = expert;
+      if (expert >= 0) {
+        args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
+      }
     }
   });
 }

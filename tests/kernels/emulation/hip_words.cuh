@@ -55,6 +55,7 @@ HIP_WORD auto max(A a, B b) -> decltype(a + b) {
 #define copysignf __builtin_copysignf
 #define erfc __builtin_erfc
 #define erfcf __builtin_erfcf
+#define exp2f __builtin_exp2f
 #define fabsf __builtin_fabsf
 #define fmax __builtin_fmax
 #define fminf __builtin_fminf
