@@ -140,7 +140,8 @@ class TrialRunner {
 
   void note_refusal(const Trial& trial, bool own, const std::string& line, const std::string& why) {
     Tally& tally = report_.families[trial.config.family];
-    if (own && trial.must_accept) {
+    const bool lacks_registers = why.starts_with("it spills") || why.find("serialise") != why.npos;
+    if (own && trial.must_accept && !(trial.may_spill && lacks_registers)) {
       note_failure(trial, line, "refused: " + why);
     } else {
       log("    refused: " + why);

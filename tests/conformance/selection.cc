@@ -131,7 +131,7 @@ std::vector<Trial> each_candidate_in_turn(Backend& backend, const std::vector<Ca
       families[candidate.config.family].push_back(candidate.config);
     }
     for (const auto& [family, configs] : families) {
-      trials.push_back({cases[i], configs[i % configs.size()], true});
+      trials.push_back({cases[i], configs[i % configs.size()], true, true});
     }
   }
   return trials;

@@ -14,6 +14,7 @@ struct Trial {
   Case call;
   Config config;
   bool must_accept = false;  // Whether a refusal at the case's own token count is a failure.
+  bool may_spill = false;    // If so, but for want of registers, which only compiling tells.
 };
 
 // Changes a call on its way to the kernel, to stand in for a faulty one.
