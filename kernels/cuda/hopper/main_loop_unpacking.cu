@@ -40,7 +40,7 @@ DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
                                 u32 (&fragments)[2][kSteps][4], bool releases, Barrier previous) {
   const Descriptor<RhsTile> rhs(consumer.ring.address());
   constexpr bool kReadsAhead =
-      kSubtiles * kSumsInSubtile <= 64 && kConsumers * kBlocksPerMultiprocessor <= 2;
+      kSubtiles * kSumsInSubtile <= 32 && kConsumers * kBlocksPerMultiprocessor <= 2;
   Turn next(consumer, 0);
 #pragma unroll
   for (int turn = 0; turn < kParts * kTurns; ++turn) {
