@@ -14,6 +14,7 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import checkpoints
+import fusing
 import gemmd
 import gemmd.torch
 from accuracy import relative_error
@@ -263,6 +264,17 @@ def test_accelerate_takes_transformers_own_fp8_layers(tmp_path, kind):
     assert all(row.taken for row in gemmd.torch.report(model).layers if row.dtype == "e4m3")
     assert gemmd.torch.report(model).share > 0.99
     assert [type(module) for module in gemmd.torch.restore(model).modules()] == classes
+
+
+def test_transformers_own_fp8_layers_are_fused_when_compiled(tmp_path):
+    exact = checkpoints.write(tmp_path, block_fp8, FP8_STATEMENT)
+    model, ours = in_transformers_fp8(tmp_path, exact)
+    gemmd.torch.accelerate(model, on_miss="never")
+    with torch.no_grad(), launched() as calls:
+        logits = fusing.compiled(model)(tokens(), use_cache=False).logits
+    kinds = ["plain"] * 3 + ["residual", "silu gate", "residual", "plain"]
+    assert [fusing.kind_of(call) for call in calls] == kinds
+    assert relative_error(logits, ours(tokens()).logits.detach()) < 1e-3
 
 
 @pytest.mark.gpu

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "client/readers/models/module_path.h"
+#include "client/readers/models/packed_layer.h"
 #include "client/readers/words.h"
 #include "kernels/core/formats.h"
 
@@ -57,10 +58,33 @@ bool is_named(const LinearLayer& layer, std::string_view ends) {
   });
 }
 
-// gemmd.torch fuses only layers that transformers runs as nn.Linear, in one type.
+// gemmd.torch fuses only layers that transformers runs as nn.Linear, in one type or quantised.
 bool is_fusable(const LinearLayer& layer) {
-  return layer.experts == 1 && !is_fp8(layer.recipe.weights) &&
-         layer.recipe == plain_recipe(layer.recipe.weights);
+  const Recipe& recipe = layer.recipe;
+  const bool is_plain = !is_fp8(recipe.weights) && recipe == plain_recipe(recipe.weights);
+  const bool is_upcast =
+      recipe.scale != Scale::kNone && recipe == upcast_recipe(recipe.scale, recipe.activations);
+  return layer.experts == 1 && recipe.unsupported_format.empty() &&
+         (is_plain || is_upcast || is_loaded_packed(recipe));
+}
+
+Problem with_format_of(const LinearLayer& layer, Problem problem) {
+  problem.k = layer.k;
+  problem.layout = layer.layout;
+  problem.a_dtype = problem.out_dtype = layer.recipe.out;
+  problem.b_dtype = layer.recipe.weights;
+  problem.scale = is_loaded_packed(layer.recipe) ? Scale::kNone : layer.recipe.scale;
+  return is_loaded_packed(layer.recipe) ? as_packed(layer.recipe, problem) : problem;
+}
+
+// These two follow gemmd/torch/_graph_products.py, which has the reasons.
+bool takes_siblings(const LinearLayer& layer) {
+  const Problem p = with_format_of(layer, {});
+  return !p.act_order && p.scale == Scale::kNone;
+}
+
+bool takes_gate(const LinearLayer& layer) {
+  return takes_siblings(layer) || with_format_of(layer, {}).quantize_a != Scale::kNone;
 }
 
 class FusedLayers {
@@ -100,11 +124,15 @@ class FusedLayers {
     Group group = {&first};
     for (size_t i = 1; i < words.size(); ++i) {
       const auto [begin, end] = by_path_.equal_range(parent + std::string(words[i]));
+      const auto has_format = [&](const auto& entry) {
+        return entry.second->recipe == first.recipe;
+      };
+      const auto in_format = std::count_if(begin, end, has_format);
       const auto found = std::find_if(begin, end, [&](const auto& entry) {
         const LinearLayer& other = *entry.second;
-        // Blocks of several widths have the same path, and each has its own gate.
-        return other.k == first.k && other.recipe == first.recipe &&
-               (other.n == first.n || by_path_.count(other.name) == 1);
+        // Blocks of several widths or formats have the same path, and each has its own gate.
+        return other.k == first.k && (has_format(entry) ? other.n == first.n || in_format == 1
+                                                        : by_path_.count(other.name) == 1);
       });
       if (found == end) {
         return {};
@@ -118,20 +146,28 @@ class FusedLayers {
     Problem fused;
     const bool is_serving_form = !group_of(layer, "gate_up_proj up_proj").empty();
     if (is_named(layer, kGateAndUp) && layer.n % 2 == 0 && !is_serving_form) {
+      if (layer.recipe != plain_recipe(layer.recipe.weights)) {  // Only those are cut in halves.
+        return;
+      }
       layer.n /= 2;
       fused.gate = true;
       fused.gate_bias = layer.bias;
     }
+    const LinearLayer* gate = nullptr;
     for (const std::string_view names : kGatePairs) {
       if (const Group pair = group_of(layer, names); !pair.empty()) {
-        fused.gate = true;
-        fused.gate_bias = pair.back()->bias;
+        gate = pair.back();
       }
     }
-    if (!fused.gate && !is_named(layer, kBeforeActivation)) {
+    if (gate != nullptr && gate->recipe == layer.recipe && takes_gate(layer)) {
+      fused.gate = true;
+      fused.gate_bias = gate->bias;
+    } else if (gate != nullptr) {
+      layer = *gate;  // In a call of its own, it still takes its activation.
+    } else if (!fused.gate && !is_named(layer, kBeforeActivation)) {
       return;
     }
-    const std::set<Activation> usual = fused.gate
+    const std::set<Activation> usual = fused.gate || gate != nullptr
                                            ? std::set{Activation::kSilu}
                                            : std::set{Activation::kGelu, Activation::kGeluTanh};
     for (const Activation activation : stated_.empty() ? usual : stated_) {
@@ -147,16 +183,18 @@ class FusedLayers {
     }
   }
 
-  // A call has weights that all have a bias or all have none, the widest first.
+  // A call has weights of one format that all have a bias or all have none, the widest first.
   void add_of_one_input(Group group) {
     if (group.size() == 3 && is_cross_attention(group.front()->name)) {
       group.erase(group.begin());
     }
     std::ranges::stable_sort(group, std::greater(), &LinearLayer::n);
-    for (const bool bias : {false, true}) {
-      Group alike = group;
-      std::erase_if(alike, [&](const LinearLayer* layer) { return layer->bias != bias; });
-      if (alike.size() > 1) {
+    std::map<std::pair<bool, Recipe>, Group> kinds;
+    for (const LinearLayer* layer : group) {
+      kinds[{layer->bias, layer->recipe}].push_back(layer);
+    }
+    for (const auto& [kind, alike] : kinds) {
+      if (alike.size() > 1 && takes_siblings(*alike.front())) {
         const Problem fused = {.n2 = alike[1]->n, .n3 = alike.size() > 2 ? alike[2]->n : 0};
         LinearLayer all = *alike.front();
         all.n += fused.n2 + fused.n3;
@@ -167,10 +205,8 @@ class FusedLayers {
 
   // `fused` has the fields that the layer does not set.
   void add(const LinearLayer& layer, const char* suffix, Problem fused) {
+    fused = with_format_of(layer, fused);
     fused.n = layer.n;
-    fused.k = layer.k;
-    fused.layout = layer.layout;
-    fused.a_dtype = fused.b_dtype = fused.out_dtype = layer.recipe.weights;
     fused.epilogue = layer.bias ? Epilogue::kBias : Epilogue::kNone;
     fused.fast_math = options_.fields.contains("fast_math");
     for (const int64_t tokens : token_counts(options_)) {

@@ -118,10 +118,11 @@ def accelerate(
             _experts.take(module, on_miss, folders.get(module))
     for module in layers:
         _release_fp8(module)
-        if (packed := settings_of(module)) is not None:
-            packed.on_miss = on_miss
-        elif fp8 and (cls := _fp8_layers.take(module, on_miss, folders.get(module))):
+        is_free = fp8 and settings_of(module) is None
+        if is_free and (cls := _fp8_layers.take(module, on_miss, folders.get(module))):
             _change_class(module, cls)
+        if (packed := settings_of(module)) is not None:
+            packed.on_miss, packed.fuse = on_miss, fuse
     summary = summarize(model)
     if summary.weights and summary.share < 0.5:
         _warn_once(round(100 * (1 - summary.share)))

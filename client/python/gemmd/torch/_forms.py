@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gemmd import _packed
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "gelu": functional.gelu,
@@ -34,6 +36,7 @@ class Form(NamedTuple):
         pairing: "apart" for an up weight and a gate's, or one of PAIRINGS for one that has both.
             Without one, the weights' products lie side by side in the result.
         keeps: Each weight's product is a further result, as it was before the activation.
+        packed: Of quantised weights, the form of each as text. Their tensors are then their data.
     """
 
     transposed: bool = False
@@ -41,6 +44,8 @@ class Form(NamedTuple):
     pairing: str = ""
     keeps: bool = False
     alpha: float = 1.0
+    quantize_a: str = "none"
+    packed: tuple[str, ...] = ()
 
 
 def gated(activation: str, up: Tensor, gate: Tensor) -> Tensor:
@@ -61,8 +66,15 @@ def matrices(form: Form, weights: Sequence[Tensor]) -> list[Tensor]:
     return halves(form.pairing, whole[0]) if form.pairing in PAIRINGS else whole
 
 
+def widths_of(form: Form, weights: Sequence[Tensor]) -> list[int]:
+    """The columns of each weight's product."""
+    if form.packed:
+        return [_packed.Form.of_text(text).n for text in form.packed]
+    return [weight.shape[1 if form.transposed else 0] for weight in weights]
+
+
 def result_columns(form: Form, weights: Sequence[Tensor]) -> list[int]:
-    widths = [weight.shape[1 if form.transposed else 0] for weight in weights]
+    widths = widths_of(form, weights)
     out = sum(widths) // 2 if form.pairing else sum(widths)
     return [out, *widths] if form.keeps else [out]
 
@@ -75,8 +87,13 @@ def through_pytorch(
     residual: Tensor | None,
 ) -> list[Tensor]:
     pairs = zip(matrices(form, weights), biases, strict=True)
+    return results_of(form, [functional.linear(x, b.t(), bias) for b, bias in pairs], residual)
+
+
+def results_of(form: Form, products: Sequence[Tensor], residual: Tensor | None) -> list[Tensor]:
+    """From the products with their biases."""
     # Only a layer with no bias has an alpha.
-    sums = [functional.linear(x, b.t(), bias) * form.alpha for b, bias in pairs]
+    sums = [product * form.alpha for product in products]
     out = gated(form.activation, *sums) if form.pairing else torch.cat(sums, -1)
     if not form.pairing and form.activation != "none":
         out = ACTIVATIONS[form.activation](out)

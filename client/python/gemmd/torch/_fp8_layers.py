@@ -38,7 +38,7 @@ def linear_forward(self: Any, input: Tensor) -> Tensor:
         own: Tensor = self._gemmd_own_class.forward(self, input)
         return own
     choices = (settings.quantize_a, settings.on_miss, settings.weights["weight"].usage)
-    return packed_linear(input, _parts(self, "weight"), self.bias, *choices)
+    return packed_linear(input, _parts(self, "weight"), self.bias, *choices, settings.fuse)
 
 
 def experts_forward(

@@ -6,14 +6,25 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from gemmd._arrays import Spec
 from gemmd._errors import Error, UnsupportedError
 from gemmd._layout import Copy, describe
 from gemmd._operands import ROLES
-from gemmd._torch_library import spec_of
+from gemmd._packed import SCALE_ROLES, Packed, packed_view
+from gemmd._torch_library import library_for, spec_of
 from gemmd._usage import Usage
 from gemmd.torch._eager import LAYER_DTYPES, allows_tf32, check_layer
 from gemmd.torch._fallback import report_fallback
-from gemmd.torch._forms import PAIRINGS, Form, halves, matrices, result_columns, through_pytorch
+from gemmd.torch._forms import (
+    PAIRINGS,
+    Form,
+    halves,
+    matrices,
+    result_columns,
+    results_of,
+    through_pytorch,
+)
+from gemmd.torch._packed_calls import multiply, weight_of
 from gemmd.torch._routes import (
     NEW_ADDRESS,
     Route,
@@ -52,6 +63,12 @@ def _usable(tensor: Tensor | None) -> Tensor | None:
     return tensor if tensor is None or _rows(tensor) is not None else tensor.contiguous()
 
 
+def _spec(view: Tensor | Packed, role: str) -> Spec:
+    if isinstance(view, Packed):
+        return packed_view(view, library_for(view.device), role).spec
+    return spec_of(view)
+
+
 def _find_route(
     key: object,
     form: Form,
@@ -61,7 +78,7 @@ def _find_route(
     usage: Usage,
     stored: bool,
 ) -> Route:
-    """`inputs` are x, the residual, `count` weights and the biases."""
+    """`inputs` are x, the residual, `count` weights, the biases and any weights' scales."""
     x, residual = inputs[:2]
     assert x is not None
     weights = [weight for weight in inputs[2 : 2 + count] if weight is not None]
@@ -71,14 +88,22 @@ def _find_route(
     kept = halves(form.pairing, results[1]) if form.keeps and is_whole else results[1:]
 
     # Each operand is a view of one of the tensors, which has this index among inputs and results.
+    views: dict[str, tuple[int, Tensor | Packed | None]]
     views = {"a": (0, _rows(x)), "out": (len(inputs), results[0])}
     if residual is not None:
         views["residual"] = (1, _rows(residual))
-    for i, b in enumerate(matrices(form, weights)):
+    for i, b in enumerate(weights if form.packed else matrices(form, weights)):
         weight_role, bias_role, kept_role = (_OF_GATE if form.pairing else _OF_SIBLINGS)[i]
         own, bias = 0 if is_whole else i, inputs[2 + count + i]
-        check_layer(x, b, bias)
         views |= {weight_role: (2 + own, b), bias_role: (2 + count + i, bias)}
+        if form.packed:
+            scale_at = 2 + 2 * count + i
+            packed = weight_of(form.packed[i], b, inputs[scale_at])
+            views[weight_role] = (2 + i, packed if packed._form.fields else packed._data)
+            if packed._scale is not None:
+                views[SCALE_ROLES[weight_role]] = (scale_at, packed._scale)
+        else:
+            check_layer(x, b, bias)
         if form.keeps:
             views[kept_role] = (len(inputs) + 1 + own, kept[i])
 
@@ -89,12 +114,18 @@ def _find_route(
         if view is None or (whole := tensors[index]) is None:
             index, spec, offset_bytes, start = -1, None, 0, 0
         else:
-            offset_bytes = int(view.storage_offset() - whole.storage_offset()) * x.itemsize
-            spec, start = spec_of(view), NEW_ADDRESS if index >= len(inputs) else whole.data_ptr()
+            part = whole if isinstance(view, Packed) else view
+            offset_bytes = int(part.storage_offset() - whole.storage_offset()) * part.itemsize
+            spec = _spec(view, role)
+            start = NEW_ADDRESS if index >= len(inputs) else whole.data_ptr()
         specs.append(spec)
         places.append((index, offset_bytes))
         addresses.append(start + offset_bytes)
-    options = (("activation", form.activation), ("fast_math", allows_tf32(x)))
+    options = (
+        ("activation", form.activation),
+        ("fast_math", allows_tf32(x) and not form.packed),
+        ("quantize_a", form.quantize_a),
+    )
     layout = describe(tuple(specs), options)
     if isinstance(layout, Copy):
         raise UnsupportedError("a parameter has no contiguous axis; make it contiguous")
@@ -121,21 +152,24 @@ def forward(
     usages: Sequence[Usage],
     stored: bool,
     constant_b: bool,
+    scales: Sequence[Tensor | None] = (),
 ) -> list[Tensor]:
     """Takes strided tensors of no subclass. `stored` is as for a plain layer.
 
     Args:
         biases: One for each product, so two where one weight has both halves of a gate.
         usages: One for each weight.
+        scales: One for each quantised weight.
     """
-    inputs = (x, residual, *weights, *biases)
+    inputs = (x, residual, *weights, *biases, *scales)
     arrays, *starts = signature(*inputs)
     key = (arrays, form, on_miss, stored, x.dtype is torch.float32 and allows_tf32(x))
     route = routes.get(key)
     if route is None:
         rows, addend = _usable(x), _usable(residual)
         if rows is not None and (rows is not x or addend is not residual):
-            return forward(form, rows, weights, biases, addend, on_miss, usages, stored, constant_b)
+            others = (on_miss, usages, stored, constant_b, scales)
+            return forward(form, rows, weights, biases, addend, *others)
         try:
             route = _find_route(key, form, inputs, len(weights), on_miss, usages[0], stored)
         except Error as error:
@@ -154,6 +188,14 @@ def forward(
                 usage.count(route.missed)
                 usage.fused.update(fused)
             return results
+    if form.packed:  # PyTorch cannot read these, so each gets the call that it would have had.
+        products = [
+            multiply(
+                x, weight_of(text, data, scale), on_miss, bias=bias, quantize_a=form.quantize_a
+            )
+            for text, data, scale, bias in zip(form.packed, weights, scales, biases, strict=True)
+        ]
+        return results_of(form, products, residual)
     results = through_pytorch(form, x, weights, biases, residual)
     for usage in usages:
         report_fallback(route, usage)

@@ -5,16 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gemmd._usage import Usage
 from gemmd.torch import _fused
 from gemmd.torch._attribution import settings_of_weight, usage_of_sizes
 from gemmd.torch._forms import Form, result_columns
+from gemmd.torch._packed_settings import usage_of_data
 
 # This costs each call far less than torch.library.custom_op does.
 _library = torch.library.Library("gemmd", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define(  # type: ignore[no-untyped-call]
-    "fused_linear(Tensor x, Tensor[] weights, Tensor?[] biases, Tensor? residual, str on_miss,"
-    " bool stored, bool transposed, str activation, str pairing, bool keeps, float alpha)"
-    " -> Tensor[]"
+    "fused_linear(Tensor x, Tensor[] weights, Tensor?[] biases, Tensor? residual,"
+    " Tensor?[] scales, str on_miss, bool stored, bool transposed, str activation, str pairing,"
+    " bool keeps, float alpha, str quantize_a, str[] packed) -> Tensor[]"
 )
 
 
@@ -33,17 +35,22 @@ def _run(
     weights: list[Tensor],
     biases: list[Tensor | None],
     residual: Tensor | None,
+    scales: list[Tensor | None],
     on_miss: str,
     stored: bool,
-    *form: Any,
+    *fields: Any,
 ) -> list[Tensor]:
-    usages, constant_b = [], True
+    form = Form._make((*fields[:-1], tuple(fields[-1])))
+    usages, constant_b = [], not form.packed
     for weight in weights:
+        if form.packed:
+            usages.append(usage_of_data(weight) or Usage())
+            continue
         settings = settings_of_weight(weight)
         usages.append(usage_of_sizes(*weight.shape) if settings is None else settings.usage)
         constant_b &= _is_constant(weight, settings, stored)
     return _fused.forward(
-        Form(*form), x, weights, biases, residual, on_miss, usages, stored, constant_b
+        form, x, weights, biases, residual, on_miss, usages, stored, constant_b, scales
     )
 
 

@@ -123,7 +123,11 @@ def _gated(up: _Input, gate: _Input, products: Products) -> Product | None:
     """The product that has the weights of both."""
     ours, theirs = products[up.source], products[gate.source]
     every = range(ours.columns)
+    if not ours.takes_gate:
+        return None
     if up.source is gate.source:
+        if ours.form.packed:  # Such a weight is not cut in halves.
+            return None
         for pairing, cut in PAIRINGS.items():
             if [every[half] for half in cut(len(every))] == [up.columns, gate.columns]:
                 return replace(ours, form=ours.form._replace(pairing=pairing))

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
+from gemmd import _packed
 from gemmd.torch._eager import LAYER_DTYPES
-from gemmd.torch._forms import Form
+from gemmd.torch._forms import Form, widths_of
 from gemmd.torch._graph_nodes import (
     are_equal,
     aten,
@@ -38,6 +39,7 @@ class Product:
     residual: Node | None = None
     kept: tuple[Node, ...] = ()  # The nodes that the further results stand for.
     siblings: tuple[Node, ...] = ()  # Those that lie side by side in the result.
+    scales: tuple[Node | None, ...] = ()  # One for each quantised weight.
 
     @property
     def is_plain(self) -> bool:
@@ -46,7 +48,28 @@ class Product:
     @property
     def columns(self) -> int:
         """Of its first weight's product."""
-        return int(value(self.weights[0]).shape[1 if self.form.transposed else 0])
+        return self.widths[0]
+
+    @property
+    def widths(self) -> list[int]:
+        return widths_of(self.form, [value(weight) for weight in self.weights])
+
+    @property
+    def packing(self) -> _packed.Form | None:
+        """That of its first weight, if that is quantised."""
+        return _packed.Form.of_text(self.form.packed[0]) if self.form.packed else None
+
+    @property
+    def takes_siblings(self) -> bool:
+        """Siblings go with no scales. Weights that each have an order of K would be unpacked."""
+        if self.packing is None:
+            return True
+        return bool(self.packing.fields) and not dict(self.packing.fields).get("act_order")
+
+    @property
+    def takes_gate(self) -> bool:
+        """Hopper's kernels widen a plain 8-bit weight in registers only if it has no gate."""
+        return self.takes_siblings or self.form.quantize_a != "none"
 
 
 # Each by the node whose elements it yields, in their order.
@@ -67,6 +90,11 @@ def can_stand_for(product: Product, node: Node) -> bool:
 def kind_of(product: Product) -> object:
     """What plain products must have in common to be one call."""
     weight = value(product.weights[0])
+    if product.packing is not None:
+        scale = product.scales[0]
+        scaling = None if scale is None else (value(scale).dtype, tuple(value(scale).shape))
+        storage = product.packing._replace(n=0), weight.stride(-1) == 1, scaling
+        return elements_of(product.x), storage, product.form._replace(packed=()), product.on_miss
     k = weight.shape[0 if product.form.transposed else 1]
     is_k_major = (weight.stride(1) == 1) != product.form.transposed
     return elements_of(product.x), k, product.form, is_k_major, product.on_miss
@@ -77,12 +105,33 @@ def merged(parts: list[Product]) -> Product | None:
     earliest = min(parts, key=lambda part: part.first)
     weights = tuple(part.weights[0] for part in parts)
     biases = tuple(part.biases[0] for part in parts)
+    scales = tuple(scale for part in parts for scale in part.scales)
     if len(set(map(kind_of, parts))) > 1:
         return None
-    if not all(can_precede(node, earliest.first) for node in (*weights, *biases)):
+    if not all(can_precede(node, earliest.first) for node in (*weights, *biases, *scales)):
         return None
     stored = all(part.stored for part in parts)
-    return replace(earliest, weights=weights, biases=biases, stored=stored)
+    form = earliest.form._replace(packed=tuple(text for part in parts for text in part.form.packed))
+    return replace(
+        earliest, weights=weights, biases=biases, stored=stored, form=form, scales=scales
+    )
+
+
+def _is_input(x: Any, bias: Any, k: int, n: int) -> bool:
+    """Whether the two go with a weight of these sizes."""
+    return (
+        x.dtype in LAYER_DTYPES
+        and x.device.type in ("cpu", "cuda")
+        and x.layout == torch.strided
+        and are_equal(x.shape[-1:], (k,))
+        and (
+            bias is None or (_are_alike(x, bias) and are_equal(bias.shape, (n,)) and is_dense(bias))
+        )
+    )
+
+
+def _are_alike(x: Any, other: Any) -> bool:
+    return (x.dtype, x.device, x.layout) == (other.dtype, other.device, other.layout)
 
 
 def _is_layer(x: Any, weight: Any, bias: Any, transposed: bool) -> bool:
@@ -90,21 +139,33 @@ def _is_layer(x: Any, weight: Any, bias: Any, transposed: bool) -> bool:
     if weight.dim() != 2 or not all(isinstance(size, int) and size > 0 for size in weight.shape):
         return False
     k, n = weight.shape if transposed else weight.shape[::-1]
-    tensors = (x, weight) if bias is None else (x, weight, bias)
-    return (
-        x.dtype in LAYER_DTYPES
-        and x.device.type in ("cpu", "cuda")
-        and all(
-            (t.dtype, t.device, t.layout) == (x.dtype, x.device, torch.strided) for t in tensors
-        )
-        and are_equal(x.shape[-1:], (k,))
-        and (is_dense(weight) or is_dense(weight.t()))
-        and (bias is None or (are_equal(bias.shape, (n,)) and is_dense(bias)))
-    )
+    is_readable = is_dense(weight) or is_dense(weight.t())
+    return _is_input(x, bias, k, n) and _are_alike(x, weight) and is_readable
+
+
+def _packed_product_at(node: Node) -> Product | None:
+    """Only of one matrix, with its groups along K."""
+    args: Any = node.args
+    x, text, data, scale, bias, ids, transposed, quantize_a, on_miss = args[:9]
+    packing = _packed.Form.of_text(text)
+    if ids is not None or transposed != packing.transposed or not is_tensor(node):
+        return None
+    arrays = [value(each) for each in (data, scale) if each is not None]
+    is_matrix = arrays[0].dim() == (1 if packing.fields else 2) and packing.k * packing.n > 0
+    if not is_matrix or not _is_input(value(x), bias and value(bias), packing.k, packing.n):
+        return None
+    for array in arrays:
+        if array.device != value(x).device or not all(isinstance(n, int) for n in array.shape):
+            return None
+    form = Form(quantize_a=quantize_a, packed=(packing.texts()[0],))
+    product = Product(node, x, (data,), (bias,), on_miss, False, form, scales=(scale,))
+    return product if can_stand_for(product, node) else None
 
 
 def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
     args: Any = node.args
+    if node.target is torch.ops.gemmd.packed.default and any(args[9:]):
+        return _packed_product_at(node)
     if node.target is torch.ops.gemmd.linear.default and len(args) > 4 and args[4]:
         x, matrix, bias, on_miss = args[:4]
         weight, transposed = untransposed(matrix)

@@ -60,12 +60,12 @@ class _Writer:
         """Returns the new node for each one that the product stands for."""
         product = self._product
         tensors = (product.x, list(product.weights), self._biases(), self._residual())
-        call = self._call(fused_op, *tensors, product.on_miss, product.stored, *product.form)
+        choices = (product.on_miss, product.stored, *product.form[:-1], list(product.form.packed))
+        call = self._call(fused_op, *tensors, list(product.scales), *choices)
         results = [self._call(operator.getitem, call, i) for i in range(len(value(call)))]
         new = dict(zip((root, *product.kept), results, strict=True))
         if product.siblings:
-            widths = (value(w).shape[int(product.form.transposed)] for w in product.weights)
-            bounds = itertools.pairwise([0, *itertools.accumulate(widths)])
+            bounds = itertools.pairwise([0, *itertools.accumulate(product.widths)])
             new = {
                 old: self._part(results[0], slice(*ends), needs_own_memory(old))
                 for old, ends in zip(product.siblings, bounds, strict=True)

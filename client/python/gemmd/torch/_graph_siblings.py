@@ -37,7 +37,7 @@ def take_siblings(graph: Graph, products: Products) -> None:
     ends = 0
     for node in graph.nodes:
         ends += node.op == "call_function" and _ends_a_run(node)
-        if (product := products.get(node)) and product.is_plain:
+        if (product := products.get(node)) and product.is_plain and product.takes_siblings:
             runs[ends, kind_of(product), product.biases == (None,)].append(node)
     for run in runs.values():
         run.sort(key=lambda node: -products[node].columns)

@@ -222,6 +222,7 @@ def linear(
     makes is `[K, N]`, so it is given as `weight.mT`.
     """
     check_on_miss(on_miss)
+    fuse = fuse is None or bool(fuse)
     if isinstance(weight, Packed):
-        return packed_linear(input, parts_of(weight), bias, "none", on_miss, _NO_LAYER, True)
-    return layer_linear(input, weight, bias, on_miss, _NO_LAYER, "", fuse is None or bool(fuse))
+        return packed_linear(input, parts_of(weight), bias, "none", on_miss, _NO_LAYER, fuse, True)
+    return layer_linear(input, weight, bias, on_miss, _NO_LAYER, "", fuse)

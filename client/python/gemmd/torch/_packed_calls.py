@@ -7,8 +7,17 @@ from torch import Tensor
 
 from gemmd._call import bind
 from gemmd._launch import launch
-from gemmd._packed import Packed
+from gemmd._packed import Form, Packed
 from gemmd.torch._packed_settings import usage_of_data
+
+_PLAIN_DTYPES = {"e4m3": torch.float8_e4m3fn, "int8": torch.int8}
+
+
+def weight_of(text: str, data: Tensor, scale: Tensor | None) -> Packed:
+    form = Form.of_text(text)
+    if scale is not None and scale.dtype is torch.int32:
+        scale = scale.view(torch.float32)
+    return Packed(form, data if form.fields else data.view(_PLAIN_DTYPES[form.dtype]), scale)
 
 
 def multiply(a: Tensor, weight: Packed, on_miss: str, **call: Any) -> Tensor:

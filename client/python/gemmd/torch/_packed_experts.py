@@ -8,9 +8,9 @@ from torch import Tensor
 from gemmd._torch_library import is_transformed
 from gemmd.torch import _plain_experts
 from gemmd.torch._expert_layer import class_gate, fusable_activation
-from gemmd.torch._packed_calls import multiply_routed
+from gemmd.torch._packed_calls import multiply_routed, weight_of
 from gemmd.torch._packed_linear import held
-from gemmd.torch._packed_ops import Parts, in_autocast_dtype, packed_product, weight_of
+from gemmd.torch._packed_ops import Parts, in_autocast_dtype, packed_product
 
 
 @torch.library.custom_op("gemmd::packed_experts", mutates_args=())

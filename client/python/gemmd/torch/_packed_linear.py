@@ -9,7 +9,8 @@ from gemmd._errors import InvalidArgumentError
 from gemmd._launch import OnMiss, check_on_miss
 from gemmd._packed import Packed
 from gemmd.torch._absent_weight import AbsentWeight
-from gemmd.torch._packed_ops import Parts, packed_linear, parts_of, weight_of
+from gemmd.torch._packed_calls import weight_of
+from gemmd.torch._packed_ops import Parts, packed_linear, parts_of
 from gemmd.torch._packed_settings import PackedSettings, attach, new_module
 
 
@@ -74,7 +75,7 @@ class PackedLinear(nn.Linear):
     def _product(self, x: Tensor, bias: Tensor | None) -> Tensor:
         settings = self._gemmd_packed
         choices = (settings.quantize_a, settings.on_miss, settings.weights["codes"].usage)
-        return packed_linear(x, held(self, "codes"), bias, *choices)
+        return packed_linear(x, held(self, "codes"), bias, *choices, settings.fuse)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._product(input, self.bias)

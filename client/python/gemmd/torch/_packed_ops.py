@@ -13,12 +13,11 @@ from gemmd._torch_library import is_transformed
 from gemmd._usage import Usage
 from gemmd.torch import _autocast
 from gemmd.torch._attribution import run_for, running
-from gemmd.torch._packed_calls import multiply, multiply_routed
+from gemmd.torch._graph_pass import install_while_tracing
+from gemmd.torch._packed_calls import multiply, multiply_routed, weight_of
 
 # A weight's form as text, its data and its scale.
 Parts = tuple[str, Tensor, Tensor | None]
-
-_PLAIN_DTYPES = {"e4m3": torch.float8_e4m3fn, "int8": torch.int8}
 
 
 def parts_of(weight: Packed) -> Parts:
@@ -29,13 +28,6 @@ def parts_of(weight: Packed) -> Parts:
     if scale is not None:
         scale = scale.view(torch.int32 if scale.dtype is torch.float32 else torch.uint8)
     return weight._text, weight._data.view(torch.uint8), scale
-
-
-def weight_of(text: str, data: Tensor, scale: Tensor | None) -> Packed:
-    form = Form.of_text(text)
-    if scale is not None and scale.dtype is torch.int32:
-        scale = scale.view(torch.float32)
-    return Packed(form, data if form.fields else data.view(_PLAIN_DTYPES[form.dtype]), scale)
 
 
 @torch.library.custom_op("gemmd::packed", mutates_args=())
@@ -49,8 +41,12 @@ def packed_op(
     transposed: bool,
     quantize_a: str,
     on_miss: str,
+    fuse: bool = False,
 ) -> Tensor:
-    """`x @ weight + bias`. With `ids`, a row for each choice among a stack, or 0 for no expert."""
+    """`x @ weight + bias`. With `ids`, a row for each choice among a stack, or 0 for no expert.
+
+    `fuse` marks it for the graph pass.
+    """
     weight = weight_of(form, data, scale)
     weight = weight.mT if transposed else weight
     call: dict[str, Any] = {"bias": bias, "quantize_a": quantize_a}
@@ -73,7 +69,7 @@ def _packed_shape(x: Tensor, form: str, *others: Any) -> Tensor:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, ctx.form, data, scale, _, ids, ctx.transposed, _, ctx.on_miss = inputs
+    _, ctx.form, data, scale, _, ids, ctx.transposed, _, ctx.on_miss = inputs[:9]
     ctx.usage = running.usage
     ctx.save_for_backward(data, scale, ids)
 
@@ -89,7 +85,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         dx = dx if ids is None else dx.reshape(*ids.shape, dx.shape[1]).sum(1)
     if ctx.needs_input_grad[4]:  # Only a single weight is given one.
         dbias = dy.reshape(-1, dy.shape[-1]).sum(0)
-    return dx, None, None, None, dbias, None, None, None, None
+    return dx, None, None, None, dbias, *[None] * len(ctx.needs_input_grad[5:])
 
 
 packed_op.register_autograd(_backward, setup_context=_save)
@@ -155,14 +151,18 @@ def packed_linear(
     quantize_a: str,
     on_miss: str,
     usage: Usage | None,
+    fuse: bool,
     transposed: bool = False,
 ) -> Tensor:
     """`x @ weight + bias`, or the same with `weight.mT`. The compiler traces this."""
     if x.is_nested:
-        others = (weight, bias, quantize_a, on_miss, usage, transposed)
+        others = (weight, bias, quantize_a, on_miss, usage, fuse, transposed)
         return _on_nested(x, lambda rows: packed_linear(rows, *others))
     rows = in_autocast_dtype(x if x.dim() > 1 else x[None])
-    out: Tensor = run_for(
-        usage, packed_product, rows, *weight, bias, None, transposed, quantize_a, on_miss
-    )
+    inputs = (rows, *weight, bias, None, transposed, quantize_a, on_miss)
+    out: Tensor
+    if torch.compiler.is_dynamo_compiling() and fuse and install_while_tracing():
+        out = packed_product(*inputs, True)
+    else:
+        out = run_for(usage, packed_product, *inputs)
     return out if x.dim() > 1 else out[0]

@@ -22,6 +22,8 @@ class Held(NamedTuple):
 class PackedSettings:
     """What such a module holds beside its own attributes, as `_gemmd_packed`."""
 
+    fuse = True  # Until `accelerate` says otherwise.
+
     def __init__(self, on_miss: str, quantize_a: str) -> None:
         self.on_miss, self.quantize_a = on_miss, quantize_a
         self.weights: dict[str, Held] = {}  # By the attribute that has the data.
