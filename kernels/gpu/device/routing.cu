@@ -76,7 +76,11 @@ DEVICE int scan(int* totals, int value, Join join) {
   }
   __syncthreads();
   int earlier = 0;
+#ifdef __CUDACC_RTC__
 #pragma unroll
+#else
+#pragma unroll 4  // AMD's chips have too few registers for a mask of lanes for each.
+#endif
   for (int i = 0; i < kScanners; ++i) {
     earlier = join(earlier, i < threadIdx.x ? totals[i] : 0);
   }
