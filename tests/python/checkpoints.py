@@ -45,6 +45,13 @@ def block_fp8(weight):
 FP8_STATEMENT = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 
 
+def mxfp8(weight):
+    n, k = weight.shape
+    codes, powers = torch.randn(n, k).to(torch.float8_e4m3fn), torch.randint(-6, -3, (n, k // 32))
+    values = codes.float() * (2.0**powers).repeat_interleave(32, 1)
+    return {"weight": codes, "weight_scale": (powers + 127).to(torch.uint8)}, values
+
+
 def write(folder, quantize, statement, kind="llama", change=None, **sizes):
     """Returns the model in f32 with the same values. `change` may edit the tensors."""
     config = transformers.AutoConfig.for_model(kind, **SIZES | sizes)

@@ -18,7 +18,7 @@ import fusing
 import gemmd
 import gemmd.torch
 from accuracy import relative_error
-from checkpoints import FP8_STATEMENT, block_fp8, gptq, gptq_statement
+from checkpoints import FP8_STATEMENT, block_fp8, gptq, gptq_statement, mxfp8
 from daemons import PROGRAMS
 from observing import launched
 
@@ -136,8 +136,8 @@ def test_experts_are_two_calls_that_the_report_counts(tmp_path, kind, device):
 @pytest.mark.parametrize("kind", ["llama", *MIXTURES])
 @pytest.mark.parametrize(
     ("quantize", "statement"),
-    [(gptq, gptq_statement()), (block_fp8, FP8_STATEMENT)],
-    ids=["gptq", "fp8"],
+    [(gptq, gptq_statement()), (block_fp8, FP8_STATEMENT), (mxfp8, {"quant_method": "mxfp8"})],
+    ids=["gptq", "fp8", "mxfp8"],
 )
 def test_after_gemmctl_tune_inference_and_training_tune_nothing(
     tmp_path, daemon, kind, quantize, statement

@@ -282,6 +282,15 @@ TEST_F(CheckpointFolder, ReadsTheScalesOfUnstatedFp8FromTheirShape) {
   }
 }
 
+TEST_F(CheckpointFolder, ListsStatedMxfp8UnderWideInputsToo) {
+  configure(R"("dtype": "bfloat16", "quantization_config": {"quant_method": "mxfp8"})");
+  const ProblemSet set =
+      set_with({{"fc.weight", {384, 256}, "F8_E4M3"}, {"fc.weight_scale", {384, 8}, "U8"}});
+  EXPECT_THAT(listed(set),
+              testing::UnorderedElementsAre("16x384x256 TN e4m3 scale=mx",
+                                            "16x384x256 TN bf16 b_dtype=e4m3 scale=mx"));
+}
+
 TEST_F(CheckpointFolder, HasTheTypesOfItsWeightsWhateverItsConfigStates) {
   folder_.write("config.json", quantized_config(R"({"quant_method": "fp8"})"));
   const ProblemSet set = set_with({{"model.layers.0.mlp.down_proj.weight", {128, 640}, "BF16"},

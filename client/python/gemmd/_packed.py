@@ -136,7 +136,9 @@ class Packed:
             values = stored.swapaxes(-1, -2)
         else:
             scale = _host.to_numpy(self._scale, "its scale")
-            values = data.astype(np.float32) * _spread(scale, form.k, form.n)
+            # In place, the values keep the codes' order, which decides a product's layout.
+            values = data.astype(np.float32)
+            values *= _spread(scale, form.k, form.n)
         return _host.beside(self._data, values.swapaxes(-1, -2) if form.transposed else values)
 
     def __repr__(self) -> str:

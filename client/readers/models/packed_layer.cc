@@ -13,7 +13,8 @@ Problem as_packed(const Recipe& recipe, Problem forward) {
   const bool is_one_group = recipe.group_size >= p.k;
   // gemmd.pack leaves int8 with one scale for each row as it is.
   if (recipe.group_size == 0 || (recipe.weights == DType::kInt8 && is_one_group && !recipe.zeros)) {
-    p.scale = recipe.scale == Scale::kBlock ? Scale::kBlock : Scale::kRow;
+    const bool has_blocks = recipe.scale == Scale::kBlock || recipe.scale == Scale::kMx;
+    p.scale = has_blocks ? recipe.scale : Scale::kRow;
     p.quantize_a = recipe.quantize_a;
     return p;
   }
@@ -30,7 +31,8 @@ Problem packed_input_gradient(Problem forward) {
   p.layout = Layout::kNN;
   p.epilogue = Epilogue::kNone;
   p.quantize_a = Scale::kNone;
-  if (p.scale == Scale::kRow) {  // These would run along K, so they are multiplied in first.
+  if (p.scale == Scale::kRow || p.scale == Scale::kMx) {
+    // These do not fit the transpose, so they are multiplied in first.
     p.b_dtype = p.a_dtype;
     p.scale = Scale::kNone;
   } else if (p.scale == Scale::kBlock && std::max(p.n, p.k) <= kScaleBlock) {

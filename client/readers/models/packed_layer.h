@@ -10,7 +10,7 @@ namespace gemmd {
 
 // Whether it loads such a layer in another form than the recipe's own types.
 inline bool is_loaded_packed(const Recipe& recipe) {
-  return recipe.group_size != 0 || recipe.quantize_a != Scale::kNone;
+  return recipe.group_size != 0 || recipe.quantize_a != Scale::kNone || recipe.also_upcast;
 }
 
 // Takes a forward product with its sizes, and gives it the types of the loaded layer.

@@ -24,6 +24,8 @@ struct Recipe {
   bool zeros = false;
   bool act_order = false;
   Scale quantize_a = Scale::kNone;
+  // Beside FP8 activations, it asks for the layer under activations of type `out` too.
+  bool also_upcast = false;
 
   auto operator<=>(const Recipe&) const = default;
 };

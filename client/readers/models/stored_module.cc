@@ -128,8 +128,12 @@ Recipe StoredModule::fp8_recipe_shown(const std::optional<Recipe>& stated, DType
     recipe.activations = parse_type(weight_->dtype);
   }
   recipe.weights = parse_type(weight_->dtype);
-  if (is_stated && recipe.activations == DType::kE4M3 && recipe.scale != Scale::kMx) {
-    recipe.quantize_a = recipe.scale == Scale::kBlock ? Scale::kBlock : Scale::kRow;
+  if (is_stated && recipe.activations == DType::kE4M3) {
+    if (recipe.scale == Scale::kMx) {  // from_pretrained quantises no input to MXFP8.
+      recipe.also_upcast = true;
+    } else {
+      recipe.quantize_a = recipe.scale == Scale::kBlock ? Scale::kBlock : Scale::kRow;
+    }
   }
   return recipe;
 }
