@@ -1,6 +1,7 @@
 """The models and the jobs that models.py and quantized_model.py time. Weights are random."""
 
 import copy
+import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,20 +9,39 @@ import torch
 import transformers
 from torch import Tensor
 
-# What --small divides widths, heads and long sequences by, and the layers that it leaves.
+# What --small divides widths, heads, experts and images by, and the most layers that it leaves.
 SHRINK, SMALL_LAYERS = 4, 2
+UNSHRUNK = ("model_type", "head_dim", "norm_topk_prob")
+CONTEXT_TOKENS = 256  # With the new one of a step.
+LORA_RANK = 16
+ATTENTION = "unmasked"
 
-GPT2 = {"model_type": "gpt2", "hidden_size": 768, "num_attention_heads": 12, "vocab_size": 50257}
-BERT = {**GPT2, "model_type": "bert", "intermediate_size": 3072, "vocab_size": 30522}
+# The decoders' vocabularies are cut, as their layers are, or the last GEMM would outweigh the rest.
+BASE = {"hidden_size": 768, "num_attention_heads": 12}
+GPT2 = BASE | {"model_type": "gpt2", "vocab_size": 12565}
+BERT = BASE | {"model_type": "bert", "intermediate_size": 3072, "vocab_size": 30522}
+VIT = BASE | {"model_type": "vit", "intermediate_size": 3072, "image_size": 224}
 LLAMA_8B = {
     "model_type": "llama",
     "hidden_size": 4096,
     "intermediate_size": 14336,
     "num_attention_heads": 32,
     "num_key_value_heads": 8,
-    "vocab_size": 128256,
+    "vocab_size": 16032,
 }
-LLAMA_1B = {**LLAMA_8B, "hidden_size": 2048, "intermediate_size": 8192}
+LLAMA_1B = LLAMA_8B | {"hidden_size": 2048, "intermediate_size": 8192}
+QWEN3_MOE = {
+    "model_type": "qwen3_moe",
+    "hidden_size": 2048,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 4,
+    "head_dim": 128,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": True,
+    "vocab_size": 6336,
+}
 
 
 class Case(NamedTuple):
@@ -29,23 +49,42 @@ class Case(NamedTuple):
     layers: int
     job: str
     sequences: int
-    tokens: int
-    context_tokens: int = 128  # Those that come before a step.
+    tokens: int  # An image's follow from its size.
+    dtype: str = "bf16"
 
     def small(self) -> "Case":
-        sizes = {k: v // SHRINK if isinstance(v, int) else v for k, v in self.sizes.items()}
+        sizes = {k: v if k in UNSHRUNK else v // SHRINK for k, v in self.sizes.items()}
         tokens = max(self.tokens // SHRINK**2, 1)
-        return self._replace(sizes=sizes, layers=SMALL_LAYERS, tokens=tokens)
+        return self._replace(sizes=sizes, layers=min(self.layers, SMALL_LAYERS), tokens=tokens)
 
 
 CASES = {
-    "gpt2-forward": Case(GPT2, 12, "forward", 8, 1024),
-    "gpt2-training": Case(GPT2, 12, "training", 8, 1024),
-    "bert-forward": Case(BERT, 12, "forward", 32, 128),
-    "llama-step": Case(LLAMA_8B, 32, "step", 8, 1),
-    "llama-1b-step": Case(LLAMA_1B, 16, "step", 1, 1),
-    "llama-prefill": Case(LLAMA_8B, 32, "prefill", 1, 512),
+    "llama-step": Case(LLAMA_8B, 4, "step", 8, 1),
+    "llama-prefill": Case(LLAMA_8B, 2, "prefill", 1, 512),
+    "llama-1b-step": Case(LLAMA_1B | {"vocab_size": 32064}, 4, "step", 1, 1),
+    "llama-1b-lora": Case(LLAMA_1B, 2, "lora", 2, 1024),
+    "gpt2-training": Case(GPT2, 3, "training", 8, 1024),
+    "bert-forward": Case(BERT, 3, "forward", 32, 128, "f32"),
+    "vit-forward": Case(VIT, 3, "forward", 64, 197),
+    "qwen3-step": Case(QWEN3_MOE, 2, "step", 8, 1),
+    "qwen3-prefill": Case(QWEN3_MOE, 2, "prefill", 1, 2048),
+    "qwen3-training": Case(QWEN3_MOE | {"vocab_size": 3168}, 1, "training", 4, 1024),
 }
+
+
+def unmasked_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, scaling: float, **__: Any
+) -> tuple[Tensor, None]:
+    """No sequence is padded, so the time to build and apply a mask is left out."""
+    is_causal = module.is_causal and query.size(2) > 1
+    shares_keys = key.size(1) < query.size(1)
+    heads = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, is_causal=is_causal, scale=scaling, enable_gqa=shares_keys
+    )
+    return heads.transpose(1, 2).contiguous(), None
+
+
+transformers.AttentionInterface.register(ATTENTION, unmasked_attention)
 
 
 class Context:
@@ -53,12 +92,7 @@ class Context:
 
     def __init__(self, model: Any, case: Case) -> None:
         config = model.config
-        shape = (
-            case.sequences,
-            config.num_key_value_heads,
-            case.context_tokens + 1,
-            config.head_dim,
-        )
+        shape = (case.sequences, config.num_key_value_heads, CONTEXT_TOKENS, config.head_dim)
         count = 2 * config.num_hidden_layers
         self._stores = [torch.randn(shape, dtype=model.dtype) for _ in range(count)]
 
@@ -67,6 +101,9 @@ class Context:
         for store, new in zip(stores, (key, value), strict=True):
             store[:, :, -1:].copy_(new)
         return stores
+
+    def get_seq_length(self, *_: Any) -> int:
+        return CONTEXT_TOKENS - 1
 
     def in_f32(self) -> "Context":
         other = copy.copy(self)
@@ -77,27 +114,37 @@ class Context:
 def model_of(case: Case, dtype: torch.dtype) -> Any:
     """It has no dropout, so that all sides compute the same."""
     config = transformers.AutoConfig.for_model(**case.sizes, num_hidden_layers=case.layers)
-    is_encoder = config.model_type == "bert"
+    is_encoder = case.job == "forward"
     maker: Any = transformers.AutoModel if is_encoder else transformers.AutoModelForCausalLM
-    return maker.from_config(config, dtype=dtype).eval()
+    model = maker.from_config(config, dtype=dtype, attn_implementation=ATTENTION)
+    if "num_experts" in case.sizes:
+        model.set_experts_implementation("grouped_mm")
+    if case.job == "lora":
+        peft = importlib.import_module("peft")
+        # By default one of each pair is zero, and then so is the other's gradient.
+        lora = peft.LoraConfig(r=LORA_RANK, target_modules="all-linear", init_lora_weights=False)
+        model = peft.inject_adapter_in_model(lora, model).to(dtype)
+    return model.eval()
 
 
 def inputs_of(case: Case, model: Any) -> dict[str, Any]:
+    if side := case.sizes.get("image_size"):
+        return {"pixel_values": torch.randn(case.sequences, 3, side, side, dtype=model.dtype)}
     ids = torch.randint(model.config.vocab_size, (case.sequences, case.tokens))
+    if case.job == "forward":
+        return {"input_ids": ids}
     if case.job == "step":
-        return {
-            "input_ids": ids,
-            "position_ids": torch.full_like(ids, case.context_tokens),
-            "attention_mask": torch.ones(case.sequences, 1, 1, case.context_tokens + 1).bool(),
-            "past_key_values": Context(model, case),
-        }
-    extras = {"training": {"labels": ids}, "prefill": {"logits_to_keep": 1}}
-    return {"input_ids": ids, "use_cache": False, **extras.get(case.job, {})}
+        positions = torch.full_like(ids, CONTEXT_TOKENS - 1)
+        extras: dict[str, Any] = {"past_key_values": Context(model, case)}
+    else:
+        positions = torch.arange(case.tokens).unsqueeze(0)
+        extras = {"logits_to_keep": 1} if case.job == "prefill" else {"labels": ids}
+    return {"input_ids": ids, "position_ids": positions, "use_cache": case.job == "step", **extras}
 
 
 def work_of(case: Case, model: Any, inputs: dict[str, Any]) -> Callable[[], Tensor]:
-    """It returns the model's result or, in training, the gradient of the embeddings."""
-    if case.job == "training":
-        parameters = list(model.parameters())
+    """It returns the model's result or, in training, the gradient of the first trained weight."""
+    if case.job in ("training", "lora"):
+        parameters = [each for each in model.parameters() if each.requires_grad]
         return lambda: torch.autograd.grad(model(**inputs).loss, parameters)[0]
     return torch.no_grad()(lambda: model(**inputs)[0])

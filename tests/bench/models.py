@@ -8,6 +8,7 @@ figure after it is that of torch.compile's.
 
 import argparse
 import copy
+import importlib.util
 import statistics
 import warnings
 from collections import Counter
@@ -45,7 +46,7 @@ def print_kernels(label: str, side: Replay, count: int = LISTED_KERNELS) -> None
 
 def sides_of(case: Case, args: argparse.Namespace) -> dict[str, Replay]:
     with torch.device(args.device):
-        theirs = model_of(case, DTYPES[args.dtype])
+        theirs = model_of(case, DTYPES[args.dtype or case.dtype])
         inputs = inputs_of(case, theirs)
     ours = copy.deepcopy(theirs, {id(each): each for each in theirs.parameters()})
     gemmd.torch.accelerate(ours, on_miss=args.on_miss, fuse=not args.no_fuse)
@@ -56,6 +57,9 @@ def sides_of(case: Case, args: argparse.Namespace) -> dict[str, Replay]:
 
 
 def measure(name: str, args: argparse.Namespace) -> None:
+    if CASES[name].job == "lora" and importlib.util.find_spec("peft") is None:
+        print(f"{name:14}  skipped, since peft is not installed", flush=True)
+        return
     torch.compiler.reset()
     sides = sides_of(CASES[name].small() if args.small else CASES[name], args)
     ms = list(times_ms(sides, args.rounds).values())
@@ -99,11 +103,13 @@ def set_up(args: argparse.Namespace, dtype: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=CASES, action="append", help="run just this case")
-    parser.add_argument("--dtype", choices=DTYPES, help="(default: f32 on the CPU, else bf16)")
+    parser.add_argument(
+        "--dtype", choices=DTYPES, help="(default: f32 on the CPU, else the case's)"
+    )
     parser.add_argument("--no-fuse", action="store_true", help="give accelerate fuse=False")
     args = parse_arguments(parser)
-    args.dtype = args.dtype or ("f32" if args.device == "cpu" else "bf16")
-    set_up(args, args.dtype)
+    args.dtype = args.dtype or ("f32" if args.device == "cpu" else None)
+    set_up(args, args.dtype or "each case's own type")
     print(
         f"{'case':14}  compiled ms  gemmd ms  speed-up     eager ms  gemmd ms  speed-up  difference"
     )

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from model_cases import LLAMA_8B, Case, inputs_of, model_of, work_of
+from model_cases import ATTENTION, CASES, Case, inputs_of, model_of, work_of
 from models import WARM_UPS, parse_arguments, print_kernels, set_up, times_ms
 from replay import Replay
 from safetensors.torch import save_file
@@ -32,8 +32,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
 from checkpoints import FP8_STATEMENT, gptq_statement, words
 from observing import launched
 
-# With the new token, the cache holds 256.
-CASE = Case({**LLAMA_8B, "vocab_size": 16032}, 4, "step", 8, 1, context_tokens=255)
+CASE = CASES["llama-step"]
 BLOCK = 128  # The length of an int4 group, and the side of an FP8 block.
 MEMORY_TARGET = 1.1
 LISTED_KERNELS = 24
@@ -132,6 +131,7 @@ def load(name: str, case: Case, plain: Any, inputs: Any, args: argparse.Namespac
         with stage(f"{name}: load"):
             options = {"device_map": args.device, "on_miss": args.on_miss}
             model = gemmd.torch.from_pretrained(folder, dtype=torch.bfloat16, **options)
+        model.set_attn_implementation(ATTENTION)
         held_bytes = max(torch.cuda.memory_allocated() - before_bytes, model.get_memory_footprint())
         file_bytes = (folder / "model.safetensors").stat().st_size
     return Loaded(model, held_bytes / file_bytes, exact_logits)
