@@ -9,6 +9,7 @@ _gemmd_entries() {
     section ~ /^Subcommands:/ && /^  [a-z]/ { print $1 }
     /^  --?[a-z]/ {
       value = substr($0, length($1) + 3, 2) ~ /^ [^ ]/ ? $2 : ""
+      gsub(/[{][a-z]*[}]/, "", $1) # What a flag such as --no-fuse sets is no part of its name.
       for (i = split($1, names, ","); i > 0; --i) print names[i], value
     }'
 }

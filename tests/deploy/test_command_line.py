@@ -32,7 +32,7 @@ def subcommands(command: Command) -> set[str]:
 
 def flags(command: Command) -> set[str]:
     lists = re.findall(r"^  (--?[a-z]\S*)", help_text(command), re.MULTILINE)
-    return {name for names in lists for name in names.split(",")}
+    return {name.removesuffix("{false}") for names in lists for name in names.split(",")}
 
 
 def commands(command: Command) -> Iterator[Command]:
@@ -92,6 +92,7 @@ def test_completion_offers_each_commands_own_flags_and_subcommands() -> None:
         (["gemmctl", "--json", "cache", "p"], {"pin", "prune"}),
         (["gemmctl", "--device", "cache", "sh"], {"shapes"}),
         (["gemmctl", "tune", "cache", "--fo"], {"--force"}),
+        (["gemmctl", "tune", "--no-f"], {"--no-fuse"}),
         (["gemmctl", "tune", "--layout", "=", "N"], {"NN", "NT"}),
         (["gemmctl", "tune", "--layout", "=", "NN", "--tr"], {"--train"}),
         (["gemmctl", "tune", "--dtype", "mx"], {"mxfp8"}),
