@@ -1,8 +1,8 @@
 #pragma once
 
 // A's producers where the problem has groups. TMA cannot pick rows, so whole warps copy them with
-// cp.async, into the layout that TMA would have left. As in NVIDIA's own kernels of this kind, no
-// proxy fence follows: the barrier waits for the bytes, and a fence would wait for all other loads.
+// cp.async, into the layout that TMA would have left. No proxy fence follows, though PTX asks for
+// one: the barrier waits for the bytes, and a fence would wait for all other loads.
 
 #include "ring.cuh"
 

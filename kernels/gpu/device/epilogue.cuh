@@ -15,7 +15,7 @@ constexpr bool kAddendIsResidual = kHasResidual && !kAccumulate && kResidualType
 constexpr bool kHasAddend = kAccumulate || kAddendIsResidual;
 
 // The normal distribution's share below -x, for x from 0 on. The polynomial is a minimax fit to its
-// logarithm up to 6, within 4e-6, and falls from there on. It is four times as fast as erfcf().
+// logarithm up to 6, within 4e-6, and falls from there on. It is shorter than erfcf().
 DEVICE float rough_normal_tail(float x) {
   constexpr float kTerms[] = {-1.83472503e-6F, 6.15965109e-5F, -9.30510228e-4F, 8.50783009e-3F,
                               -5.39599359e-2F, -0.458464533F,  -1.15125096F,    -0.999995291F};
