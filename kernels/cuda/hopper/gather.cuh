@@ -11,7 +11,10 @@ namespace gemmd::device {
 // A whole producer warpgroup is there only to give its registers to the consumers.
 constexpr bool kLendsRegisters = kThreads == 128 * (kConsumers + 1);
 
-constexpr int kGatheringWarps = kLendsRegisters && kTileM > 32 ? 2 : 1;
+// Beside busy tensor cores a warp issues about one copy in 75 cycles, so a tall tile needs all the
+// producers' warps. B's is the last to be drawn on.
+constexpr int kProducerWarps = kThreads / 32 - 4 * kConsumers;
+constexpr int kGatheringWarps = kTileM < 32 * kProducerWarps ? (kTileM + 31) / 32 : kProducerWarps;
 
 // One warp's share of a tile's rows: runs of 32, which the warps take in turn. Lines past the
 // group's end repeat a row or keep old bytes, which reach only sums that are never stored.
@@ -26,7 +29,7 @@ class RowGatherer {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       const int m = min(first_m + run * kRunStep + lane(), members.end_m() - 1);
-      rows_[run] = members.a_row(m);
+      rows_[run] = count_ > 0 ? members.a_row(m) : 0;
     }
   }
 
@@ -107,9 +110,10 @@ class RowGatherer {
   u32 rows_[kRuns];  // Lane i has that of each run's line i.
 };
 
-// `warp` counts among those that gather.
-template <class OperandTile>
-DEVICE void gather_a(const GemmArguments& gemm, const Scheduler& scheduler, Ring ring, int warp) {
+// `warp` counts among those that gather. It first calls `load_b` for each stage.
+template <class OperandTile, class LoadB>
+DEVICE void gather_a(const GemmArguments& gemm, const Scheduler& scheduler, Ring ring, int warp,
+                     LoadB load_b) {
   if constexpr (kGathers) {
     let_next_kernel_start();
     for (Walk walk = scheduler.walk(); !walk.done(); walk.advance()) {
@@ -118,6 +122,7 @@ DEVICE void gather_a(const GemmArguments& gemm, const Scheduler& scheduler, Ring
 #pragma unroll 1
       for (int i = 0; i < work.k_blocks; ++i, ring.advance()) {
         ring.wait_until_empty();
+        load_b(work, i, ring);
         rows.load(work.first_k_block + i, ring);
       }
     }

@@ -62,12 +62,23 @@ DEVICE void run_producers(const GemmArguments& gemm, const Schedule& schedule,
   }
   const Ring ring(kept_address(shared), pipeline.stages);
   const bool b_is_read_once = (kSwap ? schedule.clusters_rhs : schedule.clusters_lhs) == 1;
-  if (warp == kProducerOfB && elect_one()) {
+  constexpr bool kAllGather = kGatheringWarps == kProducerWarps;
+  const int gatherer = (warp - kProducerOfA) & (kProducerWarps - 1);
+  if (kGathers && gatherer < kGatheringWarps) {
+    gather_a<Choose<kSwap, RhsTile, LhsTile>>(
+        gemm, scheduler, ring, gatherer, [&](const Work& work, int stage, const Ring& at) {
+          if constexpr (kAllGather) {
+            if (warp == kProducerOfB && elect_one()) {
+              WeightLoader(gemm, pipeline, maps, scheduler.position(), false)
+                  .load(work.tile, {work, stage}, at);
+            }
+            __syncwarp();
+          }
+        });
+  } else if (!(kGathers && kAllGather) && warp == kProducerOfB && elect_one()) {
     const WeightLoader b(gemm, pipeline, maps, scheduler.position(), b_is_read_once);
     produce_b(scheduler, pipeline, b, ring, started);
-  } else if (kGathers && warp >= kProducerOfA && warp < kProducerOfA + kGatheringWarps) {
-    gather_a<Choose<kSwap, RhsTile, LhsTile>>(gemm, scheduler, ring, warp - kProducerOfA);
-  } else if (warp == kProducerOfA && elect_one()) {
+  } else if (!kGathers && warp == kProducerOfA && elect_one()) {
     const auto a = loader_of<!kSwap>(maps.a, gemm.a, pipeline, scheduler.position(), false);
     produce_a(scheduler, pipeline, a, maps, ring, started);
   }

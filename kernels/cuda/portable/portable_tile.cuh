@@ -47,6 +47,17 @@ struct OperandTile {
   template <class Move>
   static DEVICE void for_each_chunk(const View& view, Window at, const Members& members,
                                     Move move) {
+    // Most tiles lie wholly within, and the tests would take longer than their products.
+    if (!kGathers && at.lines - at.line >= kLines && at.depth - at.k >= kTileK) {
+      const char* corner =
+          view.data + kElementBytes * index_in(view, at.matrix, kKMajor ? at.line : at.k,
+                                               kKMajor ? at.k : at.line);
+      for_each_own<kRows * kChunks>([&](u32 i) {
+        move(offset(i / kChunks, i % kChunks),
+             corner + i / kChunks * (view.pitch * kElementBytes) + i % kChunks * 16, 16);
+      });
+      return;
+    }
     for_each_own<kRows * kChunks>([&](int i) {
       const int row = (kKMajor ? at.line : at.k) + i / kChunks;
       const int column = (kKMajor ? at.k : at.line) + i % kChunks * kInChunk;

@@ -168,9 +168,13 @@ struct alignas(16) FourSums {
 
 using WeightCode = Choose<bytes_of(kRoutingWeightsType) == 4, u32, u16>;
 
+// The routing is ready once the product has let this kernel start, but L1 may not know until it has
+// ended. Going past L1 pays only where few blocks run.
+constexpr int kMostEarlyBlocks = 256;
+
 template <class Element>
-DEVICE Element load_past_l1(const Element* array, i64 index) {
-  return static_cast<const volatile Element*>(array)[index];
+DEVICE Element load_routing(const Element* array, i64 index, bool is_early) {
+  return is_early ? static_cast<const volatile Element*>(array)[index] : array[index];
 }
 
 // Each thread adds up four columns of one token, in the order of its choices.
@@ -182,22 +186,28 @@ extern "C" __global__ void __launch_bounds__(kCombineThreads)
   if (token >= gemm.m) {
     return;
   }
+  const bool is_early = gridDim.x <= kMostEarlyBlocks;
+  if (!is_early) {
+    wait_for_previous_kernel();
+  }
   float sums[4] = {};
 #pragma unroll 1
   for (int first = 0; first < args.top_k; first += kAtOnce) {
-    // The routing is ready once the product has let this kernel start, but L1 may not know.
     const i64 choice = i64{token} * args.top_k + first;
     bool counts[kAtOnce];
     u32 weights[kAtOnce];
 #pragma unroll
     for (int j = 0; j < kAtOnce; ++j) {
       const bool exists = first + j < args.top_k;
-      counts[j] = exists && load_past_l1(args.experts, choice + j) >= 0;
+      counts[j] = exists && load_routing(args.experts, choice + j, is_early) >= 0;
       const i64 at = index_in(args.weights, 0, token, first + j);
-      weights[j] =
-          exists ? load_past_l1(reinterpret_cast<const WeightCode*>(args.weights.data), at) : 0;
+      weights[j] = exists ? load_routing(reinterpret_cast<const WeightCode*>(args.weights.data), at,
+                                         is_early)
+                          : 0;
     }
-    wait_for_previous_kernel();
+    if (is_early) {
+      wait_for_previous_kernel();
+    }
     let_next_kernel_start();
     const FourSums* products = reinterpret_cast<const FourSums*>(args.products) + quad;
     FourSums terms[kAtOnce] = {};

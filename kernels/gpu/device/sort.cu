@@ -8,6 +8,7 @@
 namespace gemmd::device {
 
 constexpr int kWindowSlots = 16384;
+constexpr int kAtOnce = 16;  // The columns that a thread has in flight.
 constexpr int kUnitSlots = sizeof(uint4) / sizeof(u16);
 
 struct alignas(16) Window {
@@ -17,6 +18,7 @@ struct alignas(16) Window {
 DEVICE void sort_row(const SortArguments& args, i64 batch, int row, Window& window) {
   const PackedLayout& layout = args.layout;
   const char* matrix = args.weights.data + batch * args.weights.batch_stride;
+  const u32* order = PackedLayout::section<u32>(matrix, layout.order_offset());
   const i64 from = index_in(args.from, batch, row, 0);
   for (i64 first = 0; first < layout.slots; first += kWindowSlots) {
     const u32 count = min(layout.slots - first, i64{kWindowSlots});
@@ -24,12 +26,20 @@ DEVICE void sort_row(const SortArguments& args, i64 batch, int row, Window& wind
       window.codes[slot] = 0;
     }
     __syncthreads();
-#pragma unroll 8
-    for (u32 column = threadIdx.x; column < layout.columns; column += kPrepareThreads) {
-      const u32 slot = layout.slot_of(matrix, column) - first;
-      const u16 code = load_code(2, args.from.data, from + column);
-      if (slot < count) {
-        window.codes[slot] = code;
+    for (u32 start = threadIdx.x; start < layout.columns; start += kAtOnce * kPrepareThreads) {
+      u32 slots[kAtOnce];
+      u16 codes[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {  // Past the end, the last column is repeated.
+        const u32 column = min(start + i * kPrepareThreads, layout.columns - 1U);
+        slots[i] = order[column];
+        codes[i] = load_code(2, args.from.data, from + column);
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce && start + i * kPrepareThreads < layout.columns; ++i) {
+        if (const u32 slot = slots[i] - first; slot < count) {
+          window.codes[slot] = codes[i];
+        }
       }
     }
     __syncthreads();
