@@ -35,7 +35,13 @@ constexpr Sibling sibling_with(const Problem& problem, Role role) {
   return all.front();
 }
 
-// No tile spans two siblings.
+// The same output from one weight.
+constexpr Problem without_siblings(Problem problem) {
+  problem.n2 = problem.n3 = 0;
+  return problem;
+}
+
+// Where no tile spans two siblings.
 inline int64_t tiles_across(const Problem& problem, int64_t tile_n) {
   int64_t tiles = 0;
   for (const Sibling& sibling : siblings_of(problem)) {

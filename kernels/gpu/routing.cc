@@ -17,7 +17,14 @@ namespace {
 
 static_assert(device::kMostGroups == kMaxGroups);
 
-const SettingsTable<Tiling> kRouteTable(kRouteStep, {{"tile_m", &Tiling::tile_m, 8, 256}});
+struct RouteRule {
+  int tile_m = 0;
+  int most_unrouted = 0;
+};
+
+const SettingsTable<RouteRule> kRouteTable(kRouteStep, {{"tile_m", &RouteRule::tile_m, 8, 256},
+                                                        {"most_unrouted", &RouteRule::most_unrouted,
+                                                         0, 64, true}});
 
 constexpr const char* kRouteEntryPoint = "gemmd_route";
 constexpr uint64_t kMostRouteBlocks = 32;
@@ -30,13 +37,11 @@ int64_t row_quads_of(const Problem& p) { return ceil_div(p.n, 4); }
 struct RouteLayout {
   RouteLayout(const Problem& p, int tile_m)
       : slots(group_slots(p, tile_m)),
-        experts(is_combining(p) ? grouped_count(p) * row_quads_of(p) * 4 * sizeof(float) : 0),
-        order(experts + (has_ids(p) ? grouped_count(p) * sizeof(int) : 0)),
-        table(order + (order - experts)),
+        order(is_combining(p) ? grouped_count(p) * row_quads_of(p) * 4 * sizeof(float) : 0),
+        table(order + (has_ids(p) ? grouped_count(p) * sizeof(int) : 0)),
         size(table + slots * sizeof(device::Group)) {}
 
   int64_t slots;
-  uint64_t experts;
   uint64_t order;
   uint64_t table;
   uint64_t size;
@@ -60,7 +65,7 @@ class RouteStep : public LoadedStep {
  public:
   RouteStep(Runtime& runtime, const Step& step)
       : runtime_(runtime),
-        tile_m_(kRouteTable.read(step.rule).tile_m),
+        rule_(kRouteTable.read(step.rule)),
         route_(runtime.function(step.code, kRouteEntryPoint, false)),
         combine_(runtime.function(step.code, "gemmd_combine", false)) {}
 
@@ -68,19 +73,17 @@ class RouteStep : public LoadedStep {
 
   // The product finds the table in the place of `ends`, and the order just before it.
   void transform(Gemm& gemm, void* workspace) const override {
-    const RouteLayout layout(gemm.problem, tile_m_);
-    if (gemm.problem.m > 1 && gemm.ids.pitch != gemm.problem.top_k) {
-      gemm.ids = {};
-    }
+    const RouteLayout layout(gemm.problem, rule_.tile_m);
+    const bool routes = !is_left_to_product(gemm);
     if (is_combining(gemm.problem)) {
       gemm = products_to_combine(gemm, workspace);
       gemm.out.pitch = 4 * row_quads_of(gemm.problem);
     }
-    gemm.ends = {part_at<void>(workspace, layout.table)};
+    gemm.ends = {routes ? part_at<void>(workspace, layout.table) : nullptr};
   }
 
   size_t workspace_bytes(const Problem& problem) const override {
-    return RouteLayout(problem, tile_m_).size;
+    return RouteLayout(problem, rule_.tile_m).size;
   }
 
   std::optional<std::string> refusal(const Gemm& gemm) const override {
@@ -95,8 +98,11 @@ class RouteStep : public LoadedStep {
   }
 
   void launch(const Gemm& gemm, void* workspace, Stream stream) const override {
+    if (is_left_to_product(gemm)) {
+      return;
+    }
     const Problem& p = gemm.problem;
-    const RouteLayout layout(p, tile_m_);
+    const RouteLayout layout(p, rule_.tile_m);
     const device::RouteArguments arguments = {
         .indices = view_of(has_ids(p) ? gemm.ids : gemm.ends),
         .index_bytes = p.int64_indices ? 8 : 4,
@@ -104,11 +110,10 @@ class RouteStep : public LoadedStep {
         .groups = static_cast<int>(p.batch),
         .members = static_cast<int>(grouped_count(p)),
         .top_k = device::Divisor(p.top_k),
-        .tile_m = device::Divisor(tile_m_),
+        .tile_m = device::Divisor(rule_.tile_m),
         .slots = static_cast<int>(layout.slots),
         .table = part_at<device::Group>(workspace, layout.table),
-        .order = part_at<int>(workspace, layout.order),
-        .experts = part_at<int>(workspace, layout.experts)};
+        .order = part_at<int>(workspace, layout.order)};
     // A small block finds room beside those of the previous kernel.
     const uint64_t choices = has_ids(p) ? grouped_count(p) : 0;
     const uint64_t blocks =
@@ -128,12 +133,13 @@ class RouteStep : public LoadedStep {
     Gemm last = gemm;
     last.problem = after_combining(p);
     last.alpha = 1;
-    const device::CombineArguments arguments = {
-        .products = static_cast<const float*>(workspace),
-        .row_quads = device::Divisor(row_quads_of(p)),
-        .experts = part_at<int>(workspace, RouteLayout(p, tile_m_).experts),
-        .weights = view_of(gemm.routing_weights),
-        .top_k = static_cast<int>(p.top_k)};
+    const device::CombineArguments arguments = {.products = static_cast<const float*>(workspace),
+                                                .row_quads = device::Divisor(row_quads_of(p)),
+                                                .ids = view_of(gemm.ids),
+                                                .id_bytes = p.int64_indices ? 8 : 4,
+                                                .groups = static_cast<int>(p.batch),
+                                                .weights = view_of(gemm.routing_weights),
+                                                .top_k = static_cast<int>(p.top_k)};
     const Launch launch = {.function = combine_,
                            .blocks = ceil_div(p.m * row_quads_of(p), device::kCombineThreads),
                            .threads = device::kCombineThreads,
@@ -142,8 +148,14 @@ class RouteStep : public LoadedStep {
   }
 
  private:
+  bool is_left_to_product(const Gemm& gemm) const {
+    const Problem& p = gemm.problem;
+    return has_ids(p) && grouped_count(p) > 0 && grouped_count(p) <= rule_.most_unrouted &&
+           (p.m == 1 || gemm.ids.pitch == p.top_k);
+  }
+
   const Runtime& runtime_;
-  int tile_m_;
+  RouteRule rule_;
   Function route_;
   Function combine_;
 };
@@ -154,7 +166,8 @@ Problem after_routing(const Problem& problem) {
   return is_combining(problem) ? products_to_combine(problem) : problem;
 }
 
-void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>& steps) {
+void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>& steps,
+                    int most_unrouted) {
   if (!is_grouped(problem)) {
     return;
   }
@@ -165,7 +178,7 @@ void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>
       .set("kPlanes", 1)
       .set("kTileM", 1)
       .set("kTileN", 4);
-  const Step step = {.rule = kRouteTable.write({.tile_m = tile_m}),
+  const Step step = {.rule = kRouteTable.write({tile_m, most_unrouted}),
                      .block_threads = device::kRouteThreads,
                      .entry_point = kRouteEntryPoint};
   steps.push_back({step, source, RouteLayout(problem, tile_m).size, true});

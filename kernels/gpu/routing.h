@@ -17,8 +17,10 @@ inline constexpr std::string_view kRouteStep = "route";
 // What is left for the kernel that multiplies.
 Problem after_routing(const Problem& problem);
 
-// Adds the step, if the problem is grouped, for a product whose tiles have so many rows.
-void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>& steps);
+// Adds the step, if the problem is grouped, for a product whose tiles have so many rows. Up to
+// `most_unrouted` choices are left to the product, which is then given no table.
+void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>& steps,
+                    int most_unrouted = 0);
 
 std::unique_ptr<LoadedStep> load_route(Runtime& runtime, const Step& step);
 

@@ -113,7 +113,8 @@ device::GroupedArguments arguments_of(const Gemm& gemm) {
     all.m = static_cast<int>(output.m);
     all.batch = static_cast<int>(output.batch);
     all.table = static_cast<const device::Group*>(gemm.ends.data);
-    all.order = has_ids(p) ? static_cast<const int*>(gemm.ends.data) - all.m : nullptr;
+    all.order = has_ids(p) && all.table != nullptr ? static_cast<const int*>(gemm.ends.data) - all.m
+                                                   : nullptr;
     all.id_words = static_cast<const unsigned*>(gemm.ids.data);
     all.words_in_id = p.int64_indices ? 2 : 1;
     all.groups = static_cast<int>(p.batch);

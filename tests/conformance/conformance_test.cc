@@ -72,8 +72,8 @@ TEST_P(Conformance, HopperIsRightUnderRareConfigs) {
   if (!backend_->catalog().fingerprint("hopper")) {
     GTEST_SKIP() << "the device has no Hopper family";
   }
-  for (const auto trials :
-       {large_tile_trials, stream_k_trials, widening_trials, block_scale_trials, int8_trials}) {
+  for (const auto trials : {large_tile_trials, stream_k_trials, ping_pong_trials, widening_trials,
+                            block_scale_trials, int8_trials}) {
     expect_all_right(trials());
   }
 }

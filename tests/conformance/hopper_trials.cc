@@ -42,6 +42,10 @@ std::vector<Trial> large_tile_trials() {
     add(problem, {1, 32, 128, 64, 2, 2, 2, 1});
     add(problem, {1, 32, 128, 64, 2, 2, 1, 3});
   }
+  const Problem spanned = described("150 376 200 TN bf16 batch=2 n2=96 n3=120 epilogue=bias");
+  add(spanned, {0, 128, 192, 64, 2, 2, 1, 1});
+  add(spanned, {0, 64, 96, 128, 1, 1, 2, 1});
+  add(spanned, {1, 32, 128, 64, 2, 4, 1, 1});
   const Problem dispatch = {.m = 200,
                             .n = 136,
                             .k = 200,
@@ -53,6 +57,11 @@ std::vector<Trial> large_tile_trials() {
   add(dispatch, {0, 128, 128, 64, 2, 1, 1, 1});
   add(dispatch, {0, 256, 64, 64, 2, 1, 1, 2});
   add(dispatch, {1, 48, 64, 128, 1, 1, 1, 1});
+  // A group's last tile has each width, and few enough choices are sorted by the product itself.
+  add(described("90 72 136 TN bf16 batch=7 top_k=3 grouping=dispatch gate"),
+      {1, 80, 64, 64, 1, 1, 1, 1});
+  add(described("16 72 136 TN bf16 batch=3 top_k=4 grouping=combine int64_indices"),
+      {1, 8, 64, 64, 1, 1, 1, 2});
   const Problem sums = described("200 136 700 NT bf16 batch=5 grouping=sums accumulate");
   add(sums, {0, 128, 128, 64, 2, 2, 1, 1});
   add(sums, {1, 64, 64, 128, 1, 1, 2, 1});
@@ -79,6 +88,24 @@ std::vector<Trial> stream_k_trials() {
   return trials;
 }
 
+// A block has an odd or an even number of tiles, which are shallower or deeper than the ring.
+std::vector<Trial> ping_pong_trials() {
+  std::vector<Trial> trials;
+  const auto add = [&](const char* text, const std::array<int, 8>& settings) {
+    Config config = hopper_config(settings);
+    config.settings["ping_pong"] = 1;
+    const Case c = {.problem = described(text), .constant_b = true, .other_tokens = {1}};
+    trials.push_back({c, config, true});
+  };
+  add("200 243 40 TN bf16 batch=2", {0, 64, 64, 64, 2, 1, 1, 1});
+  add("300 328 456 NN f16 epilogue=bias residual", {0, 128, 64, 64, 2, 2, 1, 1});
+  add("200 200 136 NT bf16 epilogue=bgradb", {0, 64, 64, 64, 2, 1, 2, 1});
+  add("200 136 200 TN bf16 batch=3 top_k=2 grouping=dispatch gate", {0, 128, 32, 64, 2, 1, 1, 1});
+  add("70 264 72 TN bf16 batch=5 top_k=3 grouping=combine", {1, 32, 128, 64, 2, 1, 1, 1});
+  add("200 136 300 NT bf16 batch=9 grouping=sums", {0, 128, 128, 64, 2, 1, 1, 1});
+  return trials;
+}
+
 std::vector<Trial> widening_trials() {
   std::vector<Trial> trials;
   const auto add = [&](const char* text, const std::array<int, 8>& settings) {
@@ -96,6 +123,8 @@ std::vector<Trial> widening_trials() {
   add("40 88 360 TN bf16 b_dtype=e2m1 group_size=32 batch=3 top_k=2 grouping=dispatch gate "
       "activation=swiglu_oai",
       {1, 16, 64, 128, 1, 1, 1, 1});
+  add("60 72 136 TN bf16 b_dtype=int4 group_size=32 batch=5 top_k=3 grouping=combine",
+      {1, 64, 64, 64, 1, 1, 1, 1});
   add("5 144 1040 TN bf16 b_dtype=int8 group_size=128", {1, 8, 64, 256, 1, 1, 1, 2});
   add("40 200 392 TN bf16 b_dtype=int8 group_size=32 zeros gate", {1, 32, 128, 64, 2, 1, 2, 1});
   add("9 70 203 TN f16 b_dtype=int8 group_size=1000 zeros", {1, 16, 64, 128, 1, 1, 1, 1});

@@ -14,6 +14,7 @@ Config hopper_config(const std::array<int, 8>& values);
 
 std::vector<Trial> large_tile_trials();
 std::vector<Trial> stream_k_trials();
+std::vector<Trial> ping_pong_trials();
 std::vector<Trial> widening_trials();
 std::vector<Trial> block_scale_trials();
 std::vector<Trial> int8_trials();

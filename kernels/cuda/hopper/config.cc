@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kMaxSumRegisters = 208;  // Of a consumer's 232, or 224 beside warps that gather.
 constexpr int kPortableClusterBlocks = 8;
+constexpr int kSiblingPieceRows = 32;  // With fewer, a stage would take too many requests.
 constexpr int kStageAlignmentBytes = 8 * device::kRowBytes;
 
 // The tensor cores truncate as they add, so the error grows with K. At this depth it is still
@@ -76,8 +77,8 @@ bool spans_too_many_scales(const HopperConfig& config) {
 }
 
 const char* tile_refusal(const Problem& p, const HopperConfig& config, const HopperShape& shape) {
-  const int subtiles = config.tile_lhs() / 64 / config.consumers;
-  if (config.tile_lhs() != subtiles * 64 * config.consumers || subtiles > 2) {
+  const int subtiles = config.subtiles();
+  if (config.tile_lhs() != subtiles * 64 * config.consumers_of_tile() || subtiles > 2) {
     return "each consumer takes 64 or 128 rows of the tile";
   }
   if (config.tile_rhs() % (config.swap ? 8 : 16) != 0) {
@@ -113,8 +114,11 @@ const char* feature_refusal(const Lowering& lowering, const HopperConfig& config
   if (is_packed(p) && (config.cluster_m > 1 || config.tile_k > 32 * p.group_size)) {
     return "packed weights are not multicast, and a stage has at most 32 of their groups";
   }
-  if (!siblings_align(p, config.tile_n)) {
-    return "each sibling must start where a tile does";
+  const bool spans_siblings =
+      p.b_is_k_major() && !is_packed(p) && config.tile_n % kSiblingPieceRows == 0;
+  if (!siblings_align(p, spans_siblings ? kSiblingPieceRows : config.tile_n)) {
+    return "each sibling must start where a tile does, or 32 of a K-major tile's columns that are "
+           "not packed";
   }
   if (has_row_groups(p) && (config.cluster_m * config.cluster_n > 1 || config.stream_k)) {
     return "with groups of rows, tiles share no loads and are not streamed";
@@ -143,10 +147,14 @@ const char* feature_refusal(const Lowering& lowering, const HopperConfig& config
   return nullptr;
 }
 
-const char* cluster_refusal(const HopperConfig& config, const HopperShape& shape) {
+const char* schedule_refusal(const HopperConfig& config, const HopperShape& shape) {
   if (!std::has_single_bit(static_cast<unsigned>(config.cluster_m * config.cluster_n)) ||
       config.cluster_blocks() > kPortableClusterBlocks) {
     return "a cluster's sides are powers of two, and it has at most 8 blocks";
+  }
+  if (config.ping_pong && (config.consumers != 2 || config.split_k > 1 || config.stream_k ||
+                           config.widen || shape.promoted_stages > 0)) {
+    return "ping-pong needs two consumers and the plain main loop, and does not divide K";
   }
   if (shape.reduction_bytes > config.stages * shape.stage_bytes()) {
     return "the stages are too small to hold the sums of a split K";
@@ -201,8 +209,11 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
                kStageAlignmentBytes));
   shape.promoted_stages = promoted_stages(lowering, config);
   const bool promotes = shape.promoted_stages > 0;
+  const bool narrows = has_row_groups(p) && config.swap && config.tile_m > 32 && !promotes &&
+                       (!config.widen || is_packed(p));
+  shape.width_step = narrows ? static_cast<int>(round_up(config.tile_m / 4, 16)) : shape.rhs_lines;
   shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;
-  const int subtiles = config.tile_lhs() / 64 / config.consumers;
+  const int subtiles = config.subtiles();
   shape.sum_registers =
       (subtiles + promotes + config.overlap) * products_of(p) * config.tile_rhs() / 2 +
       (config.widen ? std::min(config.tile_k / 4, 32) * lowering.planes : 0);
@@ -249,7 +260,7 @@ const char* hopper_refusal(const DeviceInfo& device, const Lowering& lowering,
   const HopperShape shape = shape_of(device, lowering, config);
   for (const char* reason :
        {feature_refusal(lowering, config), tile_refusal(lowering.problem, config, shape),
-        cluster_refusal(config, shape)}) {
+        schedule_refusal(config, shape)}) {
     if (reason != nullptr) {
       return reason;
     }

@@ -14,10 +14,14 @@ struct HopperConfig : Tiling {
   int consumers = 0;  // Warpgroups that multiply.
   int widen = 0;      // Whether lhs becomes 16-bit in registers, not in a step before.
   int stages = 0;
-  int prefetch = 0;  // Stages of B that are asked for while the previous kernel ends.
-  int warm = 0;      // Further stages, which are read a little at a time.
-  int stream_k = 0;  // Whether the last rounds of tiles are shared out by their K blocks.
-  int overlap = 0;   // Whether a stage's products are scaled while the next are made.
+  int prefetch = 0;   // Stages of B that are asked for while the previous kernel ends.
+  int warm = 0;       // Further stages, which are read a little at a time.
+  int stream_k = 0;   // Whether the last rounds of tiles are shared out by their K blocks.
+  int overlap = 0;    // Whether a stage's products are scaled while the next are made.
+  int ping_pong = 0;  // Whether the consumers have a tile each, and multiply in turn.
+
+  int consumers_of_tile() const { return ping_pong ? 1 : consumers; }
+  int subtiles() const { return tile_lhs() / 64 / consumers_of_tile(); }  // For each consumer.
 };
 
 // What follows from a config and a lowered problem.
@@ -28,6 +32,7 @@ struct HopperShape {
   bool rhs_is_k_major;
   int lhs_lines;  // In a stage. A gate's follow B's.
   int rhs_lines;
+  int width_step;  // A group's last tile multiplies only the least multiple of this that it needs.
   int lhs_stage_bytes;
   int rhs_stage_bytes;
   int scale_stage_bytes;  // Of packed weights.

@@ -19,9 +19,11 @@ namespace {
 struct Rows {
   int tile_lhs;
   int consumers;
+  int ping_pong = 0;
 };
 
-constexpr std::array<Rows, 4> kRows = {{{64, 1}, {128, 1}, {128, 2}, {256, 2}}};
+constexpr std::array<Rows, 6> kRows = {
+    {{64, 1}, {128, 1}, {128, 2}, {256, 2}, {64, 2, 1}, {128, 2, 1}}};
 constexpr std::array kWidths = {8,   16,  32,  48,  64,  80,  96,  112,
                                 128, 144, 160, 176, 192, 208, 224, 256};
 constexpr std::array<std::pair<int, int>, 10> kClusters = {
@@ -52,6 +54,7 @@ class Space {
     const int64_t side_rhs = config.swap ? m : problem_.n;
     for (const Rows rows : kRows) {
       config.consumers = rows.consumers;
+      config.ping_pong = rows.ping_pong;
       for (const int width : kWidths) {
         config.tile_m = config.swap ? width : rows.tile_lhs;
         config.tile_n = config.swap ? rows.tile_lhs : width;
@@ -88,6 +91,13 @@ class Space {
 
   void add_splits(HopperConfig config) {
     const int64_t tiles = tiles_m(config) * tiles_n(config) * problem_.batch;
+    // Ping-pong hides an epilogue only behind a block's next tile.
+    if (config.ping_pong) {
+      if (tiles > device_.compute_units && config.tile_rhs() >= 32) {
+        add_clusters(config);
+      }
+      return;
+    }
     for (const int split_k : {1, 2, 3, 4, 5, 6, 8}) {
       config.split_k = split_k;
       // K is split only to fill the chip.
@@ -182,8 +192,9 @@ class Space {
     if (config.stream_k) {
       return Fit::kUnfittedSchedule;
     }
-    return config.overlap || (config.widen && lowering_.planes > 1) ? Fit::kUnfittedLoop
-                                                                    : Fit::kFitted;
+    return config.overlap || config.ping_pong || (config.widen && lowering_.planes > 1)
+               ? Fit::kUnfittedLoop
+               : Fit::kFitted;
   }
 
   int64_t tiles_m(const HopperConfig& config) const { return ceil_div(problem_.m, config.tile_m); }
@@ -209,7 +220,8 @@ Places places_for(const Problem& problem, double best_us, Fit fit) {
     places = {24, 2, 1.6};
   }
   if (fit != Fit::kFitted) {
-    places.in_all = fit == Fit::kUnfittedSchedule ? 2 : 6;
+    places.in_all = fit == Fit::kUnfittedSchedule ? 2 : 8;
+    places.for_each_kernel = 2;
   }
   return places;
 }

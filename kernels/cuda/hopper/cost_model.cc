@@ -41,7 +41,7 @@ int usable_multiprocessors(const DeviceInfo& device, int cluster_blocks) {
 
 // Groups differ in size, so a tile that just holds the mean is too small for half of them.
 double expected_clusters(const HopperConfig& config, const Problem& problem) {
-  Problem even = evenly_spread(problem);
+  Problem even = evenly_spread(without_siblings(problem));
   if (!has_row_groups(problem)) {
     return cluster_count(config, even);
   }
@@ -78,8 +78,12 @@ class Estimate {
 
   double total_us() const {
     const double main_loop_us = rounds_ * k_blocks_ * stage_cycles() / kCyclesPerUs;
-    return start_us() + soft_max(main_loop_us, l2_us(), memory_us()) +
-           rounds_ / together_ * finish_us() + handover_us();
+    const double products_us = soft_max(main_loop_us, l2_us(), memory_us());
+    const double epilogues_us = rounds_ / together_ * finish_us();
+    if (config_.ping_pong) {  // This is reckoned, and not fitted.
+      return start_us() + std::max(products_us + finish_us(), (products_us + epilogues_us) / 2);
+    }
+    return start_us() + products_us + epilogues_us + handover_us();
   }
 
  private:
@@ -90,10 +94,17 @@ class Estimate {
            (overlaps ? kOverlapUs : 0);
   }
 
+  // Where a group's last tile is narrower than the rest.
+  double mean_width() const {
+    const double tiles_m =
+        blocks_ / config_.split_k / problem_.batch / ceil_div(problem_.n, config_.tile_n);
+    return std::min<double>((problem_.m + shape_.width_step / 2.0) / tiles_m, shape_.rhs_lines);
+  }
+
   // An instruction takes the longer of its arithmetic and its reads of shared memory. A lone
   // warpgroup has no other to fill the gaps when it promotes or widens.
   double tensor_cycles() const {
-    const double width = shape_.rhs_lines;
+    const double width = shape_.width_step < shape_.rhs_lines ? mean_width() : shape_.rhs_lines;
     const int instructions = shape_.lhs_lines / 64 * config_.tile_k * size_bytes(shape_.rhs_type) /
                              32 * planes_ * (planes_ + 1) / 2;
     const bool lone = config_.consumers * together_ == 1;
@@ -140,7 +151,7 @@ class Estimate {
     const double narrow = config_.swap || shape_.chunk_width * bytes < 128 ? 1.55 : 1;
     const double unaligned = problem_.out_alignment < kMaxAlignmentBytes ? 4 : 1;
     const double store_cycles = 1380 + 0.098 * config_.tile_m * config_.tile_n * bytes * narrow *
-                                           unaligned / config_.consumers;
+                                           unaligned / config_.consumers_of_tile();
     const double reduction_us = config_.split_k > 1 ? 0.17 + 35e-6 * shape_.reduction_bytes : 0;
     return store_cycles / kCyclesPerUs + reduction_us;
   }

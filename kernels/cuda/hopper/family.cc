@@ -30,7 +30,8 @@ const SettingsTable<HopperConfig> kHopperTable(
                {"warm", &HopperConfig::warm, 0, 256},
                {"prefetch", &HopperConfig::prefetch, 0, 256},
                {"stream_k", &HopperConfig::stream_k, 0, 1, true},
-               {"overlap", &HopperConfig::overlap, 0, 1, true}});
+               {"overlap", &HopperConfig::overlap, 0, 1, true},
+               {"ping_pong", &HopperConfig::ping_pong, 0, 1, true}});
 
 HopperRule hopper_rule(const DeviceInfo& device, const Lowering& lowering,
                        const HopperConfig& config, const HopperShape& shape) {
@@ -142,7 +143,7 @@ class HopperFamily : public Family {
     const Lowering lowering = lower_for_hopper(problem, values);
     const HopperShape shape = shape_of(device_, lowering, values);
     std::vector<PendingStep> list = repack_steps(problem, lowering);
-    add_route_step(problem, values.tile_m, list);
+    add_route_step(problem, values.tile_m, list, device::kMostChoicesOfBlock);
     const HopperRule rule = hopper_rule(device_, lowering, values, shape);
     const Step step = {.rule = to_config(rule),
                        .block_threads = block_threads(values, shape),

@@ -20,7 +20,7 @@ inline constexpr int kMaxStoreSlots = 8;
 inline constexpr int kMaxSplitK = 8;
 inline constexpr int kRowBytes = 128;  // Operands lie in such rows, swizzled in groups of eight.
 
-inline constexpr int kMostGuessedChoices = 128;  // See expert_prefetch.cuh.
+inline constexpr int kMostChoicesOfBlock = 64;  // See own_routing.cuh.
 
 // Of each line of packed weights. A band's 256 words are the most that a box has in a row.
 inline constexpr int kPackedSpanBits = 512;
@@ -34,7 +34,8 @@ struct Pipeline {
   int constant_b;
   int box_rows_lhs;  // How much of a shared tile one block fetches for all.
   int box_rows_rhs;
-  int tma_store;  // Whether the output's alignment lets TMA write it.
+  int piece_rows;  // What it asks for at once of B, where tiles span siblings.
+  int tma_store;   // Whether the output's alignment lets TMA write it.
 };
 
 struct LaunchSettings {

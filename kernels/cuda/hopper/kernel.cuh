@@ -4,9 +4,9 @@
 // and one or two consumer warpgroups multiply them. docs/kernels.md explains the words.
 
 #include "consumer.cuh"
-#include "expert_prefetch.cuh"
 #include "gather.cuh"
 #include "output_writer.cuh"
+#include "own_routing.cuh"
 #include "producer.cuh"
 #include "split_k.cuh"
 #include "stream_k.cuh"
@@ -16,6 +16,7 @@ namespace gemmd::device {
 
 constexpr int kProducerOfB = 4 * kConsumers;  // A warp's number.
 constexpr int kProducerOfA = kProducerOfB + 1;
+constexpr bool kMaySplitK = !kStreamK && !kPingPong;
 static_assert(!kHasBiasGrad || !kSwap);
 
 DEVICE bool multicasts(const Schedule& schedule) {
@@ -30,11 +31,14 @@ DEVICE void prepare(const Schedule& schedule, const Pipeline& pipeline, char* sh
     for (int stage = warp; stage < pipeline.stages; stage += kThreads / 32) {
       full_barrier(base, stage).init(kGathers ? 1 + 32 * kGatheringWarps : 2);
       empty_barrier(base, stage)
-          .init(4 * kConsumers * (schedule.cluster_lhs + schedule.cluster_rhs - 1));
+          .init(4 * kConsumersOfTile * (schedule.cluster_lhs + schedule.cluster_rhs - 1));
     }
 #pragma unroll 1
     for (int i = warp; i < kSingleUseBarriers; i += kThreads / 32) {
       Barrier{base + kStartedOffset + i * 8}.init(1);
+    }
+    if (kPingPong && warp < kConsumers) {
+      turn_barrier(base, warp).init(4);
     }
     fence_barrier_init();
   }
@@ -116,6 +120,7 @@ DEVICE void consume(const GemmArguments& gemm, const Schedule& schedule, const S
 
   // Multiply.
   Sums sums = {};
+  consumer.wait_for_turn();
   const bool sums_rows = kHasBiasGrad && tile.rhs == 0;
   if (consumer.has_no_rows(work)) {
     consumer.pass_over(work);
@@ -127,17 +132,17 @@ DEVICE void consume(const GemmArguments& gemm, const Schedule& schedule, const S
   if (!join_streamed(scheduler, streamed, work, sums)) {
     return;
   }
-  if (!kStreamK && schedule.split_k.value() > 1) {
+  if (kMaySplitK && schedule.split_k.value() > 1) {
     reduction.send(sums);
   }
 
   // Finish.
 #pragma unroll
   for (int subtile = 0; subtile < kSubtiles; ++subtile) {
-    if (!kStreamK && !reduction.owns(subtile)) {
+    if (kMaySplitK && !reduction.owns(subtile)) {
       continue;
     }
-    if (!kStreamK && schedule.split_k.value() > 1) {
+    if (kMaySplitK && schedule.split_k.value() > 1) {
       reduction.receive(sums, subtile);
     }
     const int row = consumer.warp_row(subtile);
@@ -168,7 +173,9 @@ DEVICE void run_consumer(const GemmArguments& gemm, const Schedule& schedule,
   }
   wait_for_previous_kernel();
   for (Walk walk = scheduler.walk(); !walk.done(); walk.advance()) {
-    consume(gemm, schedule, scheduler, consumer, reduction, streamed, writer, walk.work());
+    if (const Work work = walk.work(); !consumer.leaves(work)) {
+      consume(gemm, schedule, scheduler, consumer, reduction, streamed, writer, work);
+    }
   }
   if (elect_one()) {
     prefetch_next_weights(next, warp);
@@ -188,7 +195,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
                 const __grid_constant__ TensorMap map_b, const __grid_constant__ TensorMap map_out,
                 const __grid_constant__ NextWeights next, const __grid_constant__ LastBox last_box,
                 const __grid_constant__ OtherWeights<kOtherMaps> others, char* workspace) {
-  extern __shared__ __align__(1024) char shared[];
+  char* const shared = shared_memory();
   const Schedule& schedule = settings.schedule;
   const Pipeline& pipeline = settings.pipeline;
   const Maps maps = {map_a,   map_last_a, map_b,
@@ -203,10 +210,13 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   }
   prepare(schedule, pipeline, shared, warp);
   if constexpr (kIsGrouped) {
-    if (warp == kProducerOfB) {
-      prefetch_likely_expert(gemm, scheduler, pipeline, maps);
+    if (routes_itself(gemm)) {
+      if (warp == kProducerOfB) {
+        route_own_block(gemm, scheduler, pipeline, maps);
+      }
+      __syncthreads();
     }
-    wait_for_previous_kernel();  // It writes the table of tiles.
+    wait_for_previous_kernel();  // Any other table of tiles is that kernel's work.
   }
   const Barrier started = {shared_address(shared) + kStartedOffset};
 

@@ -55,8 +55,9 @@ class Loader {
             (whole_lines + last_boxes * last.rows) * (OperandTile::kBytes / OperandTile::kLines)};
   }
 
-  DEVICE void load(const Slice& slice, KBlock k_block, const Ring& ring) const {
-    if constexpr (kPart == 0) {
+  // The first of an operand's loads for a stage tells its barrier of them all.
+  DEVICE void load(const Slice& slice, KBlock k_block, const Ring& ring, bool is_first) const {
+    if (is_first) {
       ring.full().arrive_expecting(slice.stage_bytes);
     }
     if ((sharers_ & sharers_ - 1) == 0) {
@@ -135,13 +136,13 @@ class Loader {
 
 template <bool kIsLhs, int kParts = 1, int kPart = 0>
 DEVICE auto loader_of(const TensorMap& map, const View& view, const Pipeline& pipeline,
-                      const ClusterPosition& position, bool read_once) {
+                      const ClusterPosition& position, bool read_once, int first_row = 0) {
   if constexpr (kIsLhs) {
-    return Loader<LhsTile, kParts, kPart>(map, view, position.same_lhs,
-                                          position.rhs * pipeline.box_rows_lhs, read_once);
+    return Loader<LhsTile, kParts, kPart>(
+        map, view, position.same_lhs, position.rhs * pipeline.box_rows_lhs + first_row, read_once);
   } else {
-    return Loader<RhsTile, kParts, kPart>(map, view, position.same_rhs,
-                                          position.lhs * pipeline.box_rows_rhs, read_once);
+    return Loader<RhsTile, kParts, kPart>(
+        map, view, position.same_rhs, position.lhs * pipeline.box_rows_rhs + first_row, read_once);
   }
 }
 

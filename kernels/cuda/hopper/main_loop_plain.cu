@@ -5,7 +5,7 @@
 
 namespace gemmd::device {
 
-template <bool kSumRows>
+template <bool kSumRows, int kWidth>
 DEVICE void accumulate(Consumer& consumer, const Work& work, SumsOf<Accumulator>& sums) {
   Ring& ring = consumer.ring;
   Barrier previous = {};
@@ -15,7 +15,8 @@ DEVICE void accumulate(Consumer& consumer, const Work& work, SumsOf<Accumulator>
     wgmma_fence();
 #pragma unroll
     for (int subtile = 0; subtile < kSubtiles; ++subtile) {
-      consumer.multiply<kSumRows>(sums.products[subtile], sums.rows[subtile], ring, subtile, true);
+      consumer.multiply<kSumRows, kWidth>(sums.products[subtile], sums.rows[subtile], ring, subtile,
+                                          true);
     }
     wgmma_commit();
     wgmma_wait<1>();
@@ -30,15 +31,20 @@ DEVICE void accumulate(Consumer& consumer, const Work& work, SumsOf<Accumulator>
 
 template <bool kSumRows>
 DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
+  const auto add_to = [&](SumsOf<Accumulator>& own) {
+    with_least_width(work, [&](auto width) {
+      accumulate<kSumRows, decltype(width)::kValue>(consumer, work, own);
+    });
+  };
 #if WGMMA_INTEGERS
   SumsOf<int> exact = {};
-  accumulate<kSumRows>(consumer, work, exact);
+  add_to(exact);
 #pragma unroll
   for (int i = 0; i < kSubtiles * kSumsInSubtile; ++i) {
     sums.products[i % kSubtiles][i / kSubtiles] = exact.products[i % kSubtiles][i / kSubtiles];
   }
 #else
-  accumulate<kSumRows>(consumer, work, sums);
+  add_to(sums);
 #endif
 }
 

@@ -100,6 +100,9 @@ class OutputWriter {
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) {
       const Tile chunk = chunk_at(c);
+      if (kHasRowGroups && !epilogue.has_row(chunk.m())) {
+        break;
+      }
       char* slot = next_slot();
       float values[kChunkValues] = {};
       if (reads_addend) {
@@ -121,7 +124,8 @@ class OutputWriter {
         rows.copy_out(slot, epilogue, epilogue.out(), kSwap ? c * kChunkWidth : 0, chunk.n());
       } else if (by_tma_) {
         send(slot, chunk);
-      } else if (kSlotPitchBytes == 128 && epilogue.covers(chunk.m(), tile.n() + kTileN - 1)) {
+      } else if (!kHasRowGroups && kSlotPitchBytes == 128 &&
+                 epilogue.covers(chunk.m(), tile.n() + kTileN - 1)) {
         copy_out_realigned(slot, epilogue, chunk, carried, c == 0, c == kChunks - 1);
       } else {
         copy_out(slot, epilogue, epilogue.out(), chunk);
@@ -136,7 +140,7 @@ class OutputWriter {
   static constexpr int kChunks = kTileRhs / kChunkWidth;
 
   // The addend is fetched further ahead where the sums leave registers for it.
-  static constexpr int kSumRegisters = kWeights * kTileLhs * kTileRhs / (128 * kConsumers);
+  static constexpr int kSumRegisters = kWeights * kTileLhs * kTileRhs / (128 * kConsumersOfTile);
   static constexpr int kChunksAhead = kChunks > 1 && kBlocksPerMultiprocessor == 1 &&
                                               kSumRegisters <= (kAddendIsResidual ? 96 : 128)
                                           ? 2

@@ -42,7 +42,7 @@ DEVICE void prefetch_maps(const GemmArguments& gemm, const Pipeline& pipeline, c
   }
 }
 
-// B's part of each stage. It comes from the sibling that has the tile, and with the gate beside it.
+// B's part of each stage. Each piece comes from the sibling that has it, and the gate beside it.
 class WeightLoader {
  public:
   DEVICE WeightLoader(const GemmArguments& gemm, const Pipeline& pipeline, const Maps& maps,
@@ -55,9 +55,9 @@ class WeightLoader {
         b_(loader_of<kSwap, kWeights>(maps.b, gemm.b, pipeline, position, read_once)) {}
 
   DEVICE void load(Tile tile, KBlock k_block, const Ring& ring) const {
-    for_each_part(tile, [&](const auto& loader, auto slice, int weight) {
+    for_each_part(tile, [&](const auto& loader, auto slice, int weight, bool is_first) {
       slice.stage_bytes += kWeights * ScaleTile::kLoadedBytes;
-      loader.load(slice, k_block, ring);
+      loader.load(slice, k_block, ring, is_first);
       if constexpr (kUnpacks) {
         loader.load_scales(maps_.others + kOtherWeights + weight * kScaleMaps, slice, k_block,
                            ring);
@@ -66,25 +66,34 @@ class WeightLoader {
   }
 
   DEVICE void prefetch(Tile tile, KBlock k_block) const {
-    for_each_part(
-        tile, [&](const auto& loader, const auto& slice, int) { loader.prefetch(slice, k_block); });
+    for_each_part(tile, [&](const auto& loader, const auto& slice, int, bool) {
+      loader.prefetch(slice, k_block);
+    });
   }
 
  private:
   template <class Visit>
   DEVICE void for_each_part(Tile tile, Visit visit) const {
     if constexpr (kSiblings > 1) {
-      const Sibling own = sibling_of(gemm_, tile.n());
-      const TensorMap& map = own.number == 0 ? maps_.b : maps_.others[own.number - 1];
-      const auto loader = loader_of<kSwap>(map, own.weights, pipeline_, position_, read_once_);
-      visit(loader, loader.slice(tile.batch, tile.n() - own.first_column), own.number);
+      const int first_n = b_.slice(tile.batch, tile.n()).first_line;
+      const int rows = kSwap ? pipeline_.box_rows_lhs : pipeline_.box_rows_rhs;
+      int row = 0;
+#pragma unroll 1
+      do {
+        const Sibling own = sibling_of(gemm_, first_n + row);
+        const TensorMap& map = own.number == 0 ? maps_.b : maps_.others[own.number - 1];
+        const auto loader =
+            loader_of<kSwap>(map, own.weights, pipeline_, position_, read_once_, row);
+        visit(loader, loader.slice(tile.batch, tile.n() - own.first_column), own.number, row == 0);
+        row += pipeline_.piece_rows;
+      } while (!kUnpacks && row < rows);
     } else {
-      visit(b_, b_.slice(tile.batch, tile.n()), 0);
+      visit(b_, b_.slice(tile.batch, tile.n()), 0, true);
     }
     if constexpr (kHasGate) {
       const auto gate = loader_of<kSwap, kWeights, kWeights - 1>(maps_.others[0], fused(gemm_).gate,
                                                                  pipeline_, position_, read_once_);
-      visit(gate, gate.slice(tile.batch, tile.n()), 1);
+      visit(gate, gate.slice(tile.batch, tile.n()), 1, false);
     }
   }
 
@@ -149,7 +158,7 @@ DEVICE void produce_a(const Scheduler& scheduler, const Pipeline& pipeline,
 #pragma unroll 1
     for (int i = 0; i < work.k_blocks; ++i, ring.advance()) {
       ring.wait_until_empty();
-      a.load(slice, {work, i}, ring);
+      a.load(slice, {work, i}, ring, true);
       c.advance(work.k_blocks - i);
     }
     walk.advance();

@@ -10,6 +10,11 @@
 
 namespace gemmd::device {
 
+DEVICE char* shared_memory() {
+  extern __shared__ __align__(1024) char shared[];
+  return shared;
+}
+
 // Shared memory starts with two barriers for each stage.
 DEVICE Barrier full_barrier(u32 base, u32 stage) { return {base + stage * 16}; }
 DEVICE Barrier empty_barrier(u32 base, u32 stage) { return {base + stage * 16 + 8}; }
@@ -18,16 +23,42 @@ DEVICE Barrier empty_barrier(u32 base, u32 stage) { return {base + stage * 16 + 
 constexpr int kStartedOffset = kMaxStages * 16;
 constexpr int kArrivedOffset = kStartedOffset + 8;
 constexpr int kSingleUseBarriers = 1 + kTileLhs / 16 / 2;
+constexpr int kTurnsOffset = kStartedOffset + 8 * kSingleUseBarriers;
 constexpr int kOnesOffset = kHopperHeaderBytes / 2;
-static_assert(kStartedOffset + 8 * kSingleUseBarriers <= kOnesOffset &&
+static_assert(kTurnsOffset + 8 * kConsumers <= kOnesOffset &&
                   kOnesOffset + OnesTile::kBytes <= kHopperHeaderBytes,
               "the header's parts overlap");
+
+// Under ping-pong, a phase of this ends when the consumer may start on its next tile.
+DEVICE Barrier turn_barrier(u32 base, u32 consumer) { return {base + kTurnsOffset + consumer * 8}; }
+
+constexpr int kConsumersOfTile = kPingPong ? 1 : kConsumers;
+
+// What GroupedArguments would point to, where a block routes for itself. It takes the place of the
+// ones, which no problem with groups of rows has.
+struct BlockRouting {
+  Group table[kMostChoicesOfBlock];
+  int order[kMostChoicesOfBlock];
+};
+static_assert(kOnesOffset + sizeof(BlockRouting) <= kHopperHeaderBytes);
+
+DEVICE BlockRouting& block_routing() {
+  return *reinterpret_cast<BlockRouting*>(shared_memory() + kOnesOffset);
+}
+
+DEVICE bool routes_itself(const GemmArguments& gemm) {
+  return kGrouping == kDispatch && grouped(gemm).table == nullptr;
+}
 
 // Which block this is, for the scheduler. Each role reads what it needs where it needs it.
 struct ThisBlock {
   DEVICE u32 rank() const { return rank_in_cluster(); }
   DEVICE u32 cluster() const { return cluster_index(); }
   DEVICE u32 clusters() const { return cluster_count(); }
+
+  static DEVICE const Group* table(const GemmArguments& gemm) {
+    return routes_itself(gemm) ? block_routing().table : grouped(gemm).table;
+  }
 };
 
 // With groups of rows, warps gather A's rows, and the output's are scattered. TMA brings only B.
@@ -35,7 +66,10 @@ constexpr bool kGathers = kHasRowGroups;
 constexpr bool kIsGrouped = kGrouping != kUngrouped;
 static_assert(!kIsGrouped || !kStreamK);
 
-using StageShape = TileShape<kTileK>;
+struct StageShape : TileShape<kTileK> {
+  static constexpr bool kHasSiblings = false;  // A tile may span them; see WeightLoader.
+};
+
 using Scheduler = Choose<kIsGrouped, GroupScheduler<StageShape, ThisBlock>,
                          Choose<kStreamK != 0, StreamKScheduler<StageShape, ThisBlock>,
                                 TileScheduler<StageShape, ThisBlock>>>;
@@ -52,7 +86,7 @@ DEVICE Group group_of(const AnyWork& work) {
 }
 
 DEVICE Members members_of(const GemmArguments& gemm, const Work& work) {
-  return {gemm, group_of(work)};
+  return {gemm, group_of(work), routes_itself(gemm) ? block_routing().order : order_of(gemm)};
 }
 
 // The compiler would otherwise read this from a special register again for every stage.
@@ -78,6 +112,11 @@ class Ring {
       stage_ = 0;
       phase_ ^= 1;
     }
+  }
+
+  DEVICE void skip(u32 stages) {
+    phase_ ^= (stage_ + stages) / stages_ % 2;
+    stage_ = (stage_ + stages) % stages_;
   }
 
  private:

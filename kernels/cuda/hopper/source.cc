@@ -38,24 +38,29 @@ const char* main_loop_of(const Problem& problem, const HopperConfig& config,
 std::string main_loop_file(const char* name) { return fmt::format("main_loop_{}.cu", name); }
 
 // Inline PTX cannot take a list of registers whose length varies; see wgmma.cuh.
-void define_wgmma(KernelSource& source, int rhs_lines, DType lhs_type, DType rhs_type) {
-  const int sums = rhs_lines / 2;
+void define_wgmma(KernelSource& source, const HopperShape& shape) {
+  const DType lhs_type = shape.lhs_type;
+  const DType rhs_type = shape.rhs_type;
+  const int sums = shape.rhs_lines / 2;
   const bool bytes = size_bytes(rhs_type) == 1;
   const bool integers = rhs_type == DType::kInt8;
   std::string names;
   std::string bindings;
+  std::string widths;
   for (int i = 0; i < sums; ++i) {
     names += fmt::format("{}%{}", i == 0 ? "" : ", ", i);
     bindings += fmt::format("{}\"+{}\"(d[{}])", i == 0 ? "" : ", ", integers ? 'r' : 'f', i);
+    if (const int width = 2 * (i + 1); width % shape.width_step == 0 || width == shape.rhs_lines) {
+      widths += fmt::format("form({}, \"{{{}}}\") ", width, names);
+    }
   }
   const std::string types =
       integers ? "s32.s8.s8"
                : fmt::format("f32.{}.{}", name_of(bytes ? lhs_type : rhs_type), name_of(rhs_type));
   source.define("WGMMA_BYTES", bytes ? "1" : "0")
       .define("WGMMA_INTEGERS", integers ? "1" : "0")
-      .define("WGMMA_N", fmt::format("\"{}\"", rhs_lines))
       .define("WGMMA_K_AND_TYPES", fmt::format("\"k{}.{}\"", bytes ? 32 : 16, types))
-      .define("WGMMA_SUMS", fmt::format("\"{{{}}}\"", names))
+      .define("WGMMA_WIDTHS(form)", widths)
       .define("WGMMA_BIND(d)", bindings);
   for (int i = 0; i < 7; ++i) {
     source.define(fmt::format("WGMMA_IN{}", i), fmt::format("\"%{}\"", sums + i));
@@ -76,7 +81,10 @@ std::string hopper_entry_point(const Lowering& lowering, const HopperConfig& con
   return fmt::format("gemmd_hopper_{}_{}_{}_{}_{}x{}x{}{}{}{}{}", main_loop_of(p, config, shape),
                      name_of(p.a_dtype), name_of(p.b_dtype), name_of(p.layout), config.tile_m,
                      config.tile_n, config.tile_k, config.swap ? "_swap" : "",
-                     p.gate ? "_gated" : "", config.stream_k ? "_stream" : "",
+                     p.gate ? "_gated" : "",
+                     config.stream_k    ? "_stream"
+                     : config.ping_pong ? "_ping_pong"
+                                        : "",
                      p.grouping != Grouping::kNone ? "_grouped" : "");
 }
 
@@ -100,10 +108,12 @@ KernelSource hopper_source(const Lowering& lowering, const HopperConfig& config,
       .set("kPromotedStages", shape.promoted_stages)
       .set("kGroupSize", compiled_group_size(lowering.problem))
       .set("kHasZeros", lowering.problem.zeros)
+      .set("kPingPong", config.ping_pong)
       .set("kStreamK", config.stream_k)
+      .set("kWidthStep", shape.width_step)
       .set("kChunkWidth", shape.chunk_width)
       .define("ENTRY_POINT", hopper_entry_point(lowering, config, shape));
-  define_wgmma(source, shape.rhs_lines, shape.lhs_type, shape.rhs_type);
+  define_wgmma(source, shape);
   return source;
 }
 

@@ -1,11 +1,13 @@
 #include "kernels/cuda/hopper/step.h"
 
 #include <limits>
+#include <numeric>
 
 #include "kernels/core/grouping.h"
 #include "kernels/core/operands.h"
 #include "kernels/core/quantized.h"
 #include "kernels/core/rounding.h"
+#include "kernels/core/siblings.h"
 #include "kernels/cuda/hopper/launch.h"
 #include "kernels/cuda/hopper/tensor_map.h"
 #include "kernels/cuda/runtime/steps.h"
@@ -88,7 +90,7 @@ class HopperStep : public LoadedStep {
   int64_t k_blocks(const Problem& p) const { return ceil_div(p.k, rule_.tile_k); }
 
   int64_t grid_clusters(const Problem& p) const {
-    const int64_t tiles = cluster_count(rule_, p);
+    const int64_t tiles = cluster_count(rule_, without_siblings(p));
     if (rule_.stream_k_blocks > 0) {
       const int with_records = rule_.stream_k_blocks / rule_.cluster_blocks();
       return std::min<int64_t>({tiles * k_blocks(p), resident_clusters_, with_records});
@@ -103,11 +105,11 @@ class HopperStep : public LoadedStep {
     const bool maps_rows = !has_row_groups(p);
     const device::LastBox last = maps_rows && p.a_is_k_major() ? last_box(p) : device::LastBox{};
     return {.gemm = arguments_of(gemm),
-            .settings = {schedule_of(rule_, p), pipeline},
+            .settings = {schedule_of(rule_, without_siblings(p)), pipeline},
             .map_a =
                 input_map(gemm, Role::kA, maps_rows && last.rows < p.m ? box_rows(p, Role::kA) : 0),
             .map_last_a = input_map(gemm, Role::kA, last.rows),
-            .map_b = input_map(gemm, Role::kB, box_rows(p, Role::kB)),
+            .map_b = input_map(gemm, Role::kB, piece_rows(p)),
             .map_out = maps_rows && pipeline.tma_store ? output_map(gemm) : CUtensorMap{},
             .next = {},
             .last_box = last,
@@ -122,7 +124,7 @@ class HopperStep : public LoadedStep {
     std::array<CUtensorMap, device::kMostOtherMaps> maps = {};
     auto* next = maps.begin();
     for (int i = 1; i < weights; ++i) {
-      *next++ = input_map(gemm, roles.at(i), box_rows(p, Role::kB));
+      *next++ = input_map(gemm, roles.at(i), piece_rows(p));
     }
     for (int i = 0; i < weights && is_packed(p); ++i) {
       const PackedLayout layout = packed_layout(p, roles.at(i));
@@ -148,6 +150,7 @@ class HopperStep : public LoadedStep {
             .constant_b = gemm.constant_b ? reads_early : 0,
             .box_rows_lhs = box_rows(p, rule_.swap ? Role::kB : Role::kA),
             .box_rows_rhs = box_rows(p, rule_.swap ? Role::kA : Role::kB),
+            .piece_rows = piece_rows(p),
             .tma_store = whole_units};
   }
 
@@ -163,6 +166,17 @@ class HopperStep : public LoadedStep {
       --slices;
     }
     return rows / slices;
+  }
+
+  // No request for B may reach from one sibling into the next.
+  int piece_rows(const Problem& p) const {
+    int64_t rows = box_rows(p, Role::kB);
+    for (const Sibling& sibling : siblings_of(p)) {
+      if (sibling.columns > 0 && p.b_is_k_major()) {
+        rows = std::gcd(rows, sibling.first_column);
+      }
+    }
+    return static_cast<int>(rows);
   }
 
   device::LastBox last_box(const Problem& p) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "epilogue.cuh"
-#include "members.cuh"
+#include "ring.cuh"
 
 namespace gemmd::device {
 
@@ -25,7 +25,8 @@ class GroupEpilogue : public Epilogue {
   }
 
   // A row past the group's end lies outside the output.
-  DEVICE int own_row(int m) const { return m < members_.end_m() ? members_.out_row(m) : rows_; }
+  DEVICE int own_row(int m) const { return has_row(m) ? members_.out_row(m) : rows_; }
+  DEVICE bool has_row(int m) const { return m < members_.end_m(); }
 
  private:
   Members members_;
@@ -34,12 +35,11 @@ class GroupEpilogue : public Epilogue {
 
 using TileEpilogue = Choose<kHasRowGroups, GroupEpilogue, Epilogue>;
 
-template <class AnyWork>
-DEVICE auto epilogue_of(const GemmArguments& gemm, const AnyWork& work) {
+DEVICE auto epilogue_of(const GemmArguments& gemm, const Work& work) {
   if constexpr (kHasRowGroups) {
-    return GroupEpilogue(gemm, work.tile.batch, {gemm, work.group});
+    return GroupEpilogue(gemm, work.tile.batch, members_of(gemm, work));
   } else {
-    return Epilogue(gemm, work.tile.batch, gemm.n);  // Siblings meet where tiles do.
+    return Epilogue(gemm, work.tile.batch, gemm.n);
   }
 }
 

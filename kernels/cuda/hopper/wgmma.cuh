@@ -3,7 +3,8 @@
 // Hopper's warpgroup matrix instructions: 64 lines of lhs times a tile of rhs, over 32 bytes of K.
 //
 // Inline PTX cannot take a list of registers whose length varies, so settings.h spells it out:
-// WGMMA_SUMS and WGMMA_BIND are the accumulators, and WGMMA_IN0 onward the operands after them.
+// WGMMA_BIND has the accumulators, and WGMMA_IN0 onward the operands after them. WGMMA_WIDTHS lists
+// each number of rhs's lines that the kernel multiplies, with the accumulators that it takes.
 
 #include "settings.h"
 #include "shared_tile.cuh"
@@ -88,33 +89,44 @@ constexpr void check_operands() {
   static_assert(kColumns <= Rhs::kLines, "the sums are wider than the right tile");
 }
 
-template <class Lhs, class Rhs>
+#define WGMMA_FROM_MEMORY(width, sums)                                                            \
+  if constexpr (kWidth == width) {                                                                \
+    asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN2                                \
+                 ", 0;\n"                                                                         \
+                 "wgmma.mma_async.sync.aligned.m64n" #width WGMMA_K_AND_TYPES " " sums            \
+                 ", " WGMMA_IN0 ", " WGMMA_IN1 ", add" WGMMA_OPTIONS(WGMMA_IN3, WGMMA_IN4) ";\n}" \
+                 : WGMMA_BIND(d)                                                                  \
+                 : "l"(lhs.bits()), "l"(rhs.bits()), "r"(int{add}), "n"(int{!Lhs::kKMajor}),      \
+                   "n"(int{!Rhs::kKMajor}));                                                      \
+  }
+
+// It takes the first kWidth lines of rhs, and leaves the other sums as they are.
+template <int kWidth = kLinesOfRhs, class Lhs, class Rhs>
 DEVICE void wgmma(Accumulator (&d)[kLinesOfRhs / 2], Descriptor<Lhs> lhs, Descriptor<Rhs> rhs,
                   bool add) {
-  check_operands<Lhs::kType, Rhs, kLinesOfRhs>();
-  asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN2
-               ", 0;\n"  //
-               "wgmma.mma_async.sync.aligned.m64n" WGMMA_N WGMMA_K_AND_TYPES " " WGMMA_SUMS
-               ", " WGMMA_IN0 ", " WGMMA_IN1 ", add" WGMMA_OPTIONS(WGMMA_IN3, WGMMA_IN4) ";\n}"
-               : WGMMA_BIND(d)
-               : "l"(lhs.bits()), "l"(rhs.bits()), "r"(int{add}), "n"(int{!Lhs::kKMajor}),
-                 "n"(int{!Rhs::kKMajor}));
+  check_operands<Lhs::kType, Rhs, kWidth>();
+  WGMMA_WIDTHS(WGMMA_FROM_MEMORY)
 }
 
+#define WGMMA_FROM_REGISTERS(width, sums)                                                     \
+  if constexpr (kWidth == width) {                                                            \
+    asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN5                            \
+                 ", 0;\n"                                                                     \
+                 "wgmma.mma_async.sync.aligned.m64n" #width WGMMA_K_AND_TYPES " " sums        \
+                 ", {" WGMMA_IN0 ", " WGMMA_IN1 ", " WGMMA_IN2 ", " WGMMA_IN3 "}, " WGMMA_IN4 \
+                 ", add, 1, 1, " WGMMA_IN6 ";\n}"                                             \
+                 : WGMMA_BIND(d)                                                              \
+                 : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "l"(rhs.bits()),       \
+                   "r"(int{add}), "n"(int{!Rhs::kKMajor}));                                   \
+  }
+
 // With a fragment of lhs in registers, which has the type of rhs.
-template <class Rhs>
+template <int kWidth = kLinesOfRhs, class Rhs>
 DEVICE void wgmma(Accumulator (&d)[kLinesOfRhs / 2], const u32 (&lhs)[4], Descriptor<Rhs> rhs,
                   bool add) {
-  check_operands<Rhs::kType, Rhs, kLinesOfRhs>();
+  check_operands<Rhs::kType, Rhs, kWidth>();
   static_assert(bytes_of(Rhs::kType) == 2, "a fragment holds pairs of 16-bit values");
-  asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " WGMMA_IN5
-               ", 0;\n"  //
-               "wgmma.mma_async.sync.aligned.m64n" WGMMA_N WGMMA_K_AND_TYPES " " WGMMA_SUMS
-               ", {" WGMMA_IN0 ", " WGMMA_IN1 ", " WGMMA_IN2 ", " WGMMA_IN3 "}, " WGMMA_IN4
-               ", add, 1, 1, " WGMMA_IN6 ";\n}"
-               : WGMMA_BIND(d)
-               : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "l"(rhs.bits()), "r"(int{add}),
-                 "n"(int{!Rhs::kKMajor}));
+  WGMMA_WIDTHS(WGMMA_FROM_REGISTERS)
 }
 
 // With an rhs of eight lines.

@@ -71,7 +71,7 @@ struct Group {
 struct GroupedArguments : FusedArguments {
   const Group* table;        // One for each tile along M, or where groups divide K, for each group.
   const int* order;          // The choices, sorted by their experts.
-  const unsigned* id_words;  // The caller's ids if they are dense, for guesses only.
+  const unsigned* id_words;  // The caller's ids if they are dense, for a kernel with no table.
   int words_in_id;
   int groups;
 };

@@ -80,6 +80,7 @@ class Epilogue {
 
   // A tile's row `m`, in the output.
   static DEVICE int own_row(int m) { return m; }
+  DEVICE bool has_row(int m) const { return m < gemm_.m; }
 
   // In a matrix of the output's shape and type.
   DEVICE char* address_in(const View& view, int m, int n) const {

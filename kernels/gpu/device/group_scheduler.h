@@ -50,9 +50,6 @@ class GroupScheduler {
   constexpr Walk walk() const { return Walk(tiles_); }
   constexpr Work first_work() const { return walk().work(); }
 
-  // Its tile still counts through all groups, so it may be asked before the previous kernel ends.
-  constexpr typename Tiles::Work first_work_of_any_group() const { return tiles_.first_work(); }
-
  private:
   Tiles tiles_;
 };

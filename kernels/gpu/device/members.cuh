@@ -8,9 +8,15 @@ namespace gemmd::device {
 
 constexpr bool kHasRowGroups = kGrouping == kRowGroups || kGrouping == kDispatch;
 
+DEVICE const int* order_of(const GemmArguments& gemm) {
+  return kGrouping == kDispatch ? grouped(gemm).order : nullptr;
+}
+
 class Members {
  public:
-  DEVICE Members(const GemmArguments& gemm, Group group) : gemm_(gemm), group_(group) {}
+  DEVICE Members(const GemmArguments& gemm, Group group) : Members(gemm, group, order_of(gemm)) {}
+  DEVICE Members(const GemmArguments& gemm, Group group, const int* order)
+      : gemm_(gemm), group_(group), order_(order) {}
 
   // A launch has tiles enough for any routing, so some are left with no rows.
   DEVICE bool is_idle() const { return kHasRowGroups && group_.first == group_.end; }
@@ -20,8 +26,7 @@ class Members {
 
   // For one of those. If `ids` changed while they were sorted, the order may hold anything.
   DEVICE int out_row(int m) const {
-    return kGrouping == kDispatch ? min(static_cast<u32>(grouped(gemm_).order[m]), gemm_.m - 1U)
-                                  : m;
+    return kGrouping == kDispatch ? min(static_cast<u32>(order_[m]), gemm_.m - 1U) : m;
   }
   DEVICE int a_row(int m) const { return out_row(m) / kChoicesPerRow; }
 
@@ -45,6 +50,7 @@ class Members {
  private:
   const GemmArguments& gemm_;
   Group group_;
+  const int* order_;
 };
 
 }  // namespace gemmd::device

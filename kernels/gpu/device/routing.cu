@@ -1,5 +1,5 @@
-// The kernels before and after a grouped product. Only the first reads the caller's `ends` or
-// `ids`, and whatever they hold, it writes only its own arrays, and a table that is in range.
+// The kernels before and after a grouped product. Whatever the caller's `ends` or `ids` hold, the
+// first writes only its own arrays, and a table that is in range.
 
 #include "epilogue.cuh"
 #include "routing_arguments.h"
@@ -139,11 +139,8 @@ DEVICE void route(const RouteArguments& args, int* ends, int (&totals)[2][kScann
   list_tiles(args, ends, totals, [](int earlier, int own) { return earlier + own; });
   __syncthreads();
   for_each_choice<Index>(args, [&](u32 choice, int expert) {
-    if ((expert & gridDim.x - 1) == blockIdx.x) {
-      args.experts[choice] = expert;
-      if (expert >= 0) {
-        args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
-      }
+    if (expert >= 0 && (expert & gridDim.x - 1) == blockIdx.x) {
+      args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
     }
   });
 }
@@ -177,6 +174,14 @@ DEVICE Element load_routing(const Element* array, i64 index, bool is_early) {
   return is_early ? static_cast<const volatile Element*>(array)[index] : array[index];
 }
 
+DEVICE bool has_expert(const CombineArguments& args, u32 token, int choice, bool is_early) {
+  const i64 at = index_in(args.ids, 0, token, choice);
+  const u64 id = args.id_bytes == 8
+                     ? load_routing(reinterpret_cast<const u64*>(args.ids.data), at, is_early)
+                     : load_routing(reinterpret_cast<const u32*>(args.ids.data), at, is_early);
+  return id < args.groups;
+}
+
 // Each thread adds up four columns of one token, in the order of its choices.
 extern "C" __global__ void __launch_bounds__(kCombineThreads)
     gemmd_combine(const __grid_constant__ Arguments gemm, const CombineArguments args) {
@@ -199,7 +204,7 @@ extern "C" __global__ void __launch_bounds__(kCombineThreads)
 #pragma unroll
     for (int j = 0; j < kAtOnce; ++j) {
       const bool exists = first + j < args.top_k;
-      counts[j] = exists && load_routing(args.experts, choice + j, is_early) >= 0;
+      counts[j] = exists && has_expert(args, token, first + j, is_early);
       const i64 at = index_in(args.weights, 0, token, first + j);
       weights[j] = exists ? load_routing(reinterpret_cast<const WeightCode*>(args.weights.data), at,
                                          is_early)

@@ -21,13 +21,14 @@ struct RouteArguments {
   int slots;     // The length of `table`, which is enough for any routing.
   Group* table;  // See GroupedArguments.
   int* order;
-  int* experts;  // For each choice, or -1.
 };
 
 struct CombineArguments {
   const float* products;  // A row for each choice.
   Divisor row_quads;
-  const int* experts;
+  View ids;
+  int id_bytes;
+  int groups;
   View weights;
   int top_k;
 };

@@ -28,6 +28,7 @@ class BlockId {
   constexpr unsigned rank() const { return rank_; }  // Within its cluster.
   constexpr unsigned cluster() const { return cluster_; }
   constexpr unsigned clusters() const { return clusters_; }  // In the grid.
+  static constexpr const Group* table(const GemmArguments& gemm) { return grouped(gemm).table; }
 
  private:
   unsigned rank_;
@@ -66,7 +67,7 @@ struct ClusterPosition {
   }
 };
 
-// One of the weights whose products lie side by side in the output. No tile spans two.
+// One of the weights whose products lie side by side in the output.
 struct Sibling {
   int number;  // 0 for B itself.
   View weights;
@@ -143,12 +144,12 @@ class TileScheduler {
     if constexpr (Shape::kGroups == kUngrouped) {
       return {};
     } else if constexpr (Shape::kGroups == kSumGroups) {
-      const Group group = grouped(gemm_).table[work.tile.batch];
+      const Group group = Block::table(gemm_)[work.tile.batch];
       work.k_blocks = (group.end - group.first + (Shape::kK - 1)) / Shape::kK;
       return group;
     } else {
       int& m = Shape::kSwapped ? work.tile.rhs : work.tile.lhs;
-      const Group group = grouped(gemm_).table[m / (Shape::kSwapped ? Shape::kRhs : Shape::kLhs)];
+      const Group group = Block::table(gemm_)[m / (Shape::kSwapped ? Shape::kRhs : Shape::kLhs)];
       work.tile.batch = group.index;
       m = group.first;
       return group;

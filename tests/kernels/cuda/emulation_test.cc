@@ -86,6 +86,8 @@ TEST_P(EmulatedCuda, StreamKIsRightForOneTileAndForManyRounds) {
   expect_all_right(stream_k_trials());
 }
 
+TEST_P(EmulatedCuda, PingPongConsumersTakeTilesInTurn) { expect_all_right(ping_pong_trials()); }
+
 TEST_P(EmulatedCuda, HopperWidensWeightsInRegisters) { expect_all_right(widening_trials()); }
 
 TEST_P(EmulatedCuda, HopperAppliesBlockScalesInEachMainLoop) {

@@ -69,6 +69,15 @@ Value __shfl_sync(unsigned lanes, Value value, int source, int width = 32) {
   return __shfl_xor_sync(lanes, value, (gemmd::emulated::lane.thread ^ source) & (width - 1));
 }
 
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+
+inline unsigned __reduce_or_sync(unsigned lanes, unsigned value) {
+  for (int distance = 16; distance > 0; distance /= 2) {
+    value |= __shfl_xor_sync(lanes, value, distance);
+  }
+  return value;
+}
+
 inline unsigned __reduce_max_sync(unsigned lanes, unsigned value) {
   for (int distance = 16; distance > 0; distance /= 2) {
     value = max(value, __shfl_xor_sync(lanes, value, distance));

@@ -135,8 +135,7 @@ void mma(const Form& form, const PtxOperand* o) {
 }
 
 // After the sums come lhs, rhs, whether to add, and whether each that is in memory is transposed.
-void wgmma(const Form& form, bool lhs_in_registers, const PtxOperand* o) {
-  const PtxOperand* lhs = o + form.columns / 2;
+void wgmma(const Form& form, bool lhs_in_registers, const PtxOperand* o, const PtxOperand* lhs) {
   const PtxOperand* rhs = lhs + (lhs_in_registers ? 4 : 1);
   std::array<Line, 2> rows = {};
   if (lhs_in_registers) {
@@ -200,8 +199,9 @@ Ptx matrix_instruction(std::string_view text) {
     };
   }
   if (has(text, "wgmma.mma_async")) {
-    return [form = Form(text), lhs_in_registers = has(text, "}, {")](const PtxOperand* o) {
-      wgmma(form, lhs_in_registers, o);
+    const int lhs = std::stoi(std::string(text.substr(text.find('%', text.find("}, ")) + 1)));
+    return [form = Form(text), lhs, lhs_in_registers = has(text, "}, {")](const PtxOperand* o) {
+      wgmma(form, lhs_in_registers, o, o + lhs);
     };
   }
   if (has(text, "mma.sync")) {
