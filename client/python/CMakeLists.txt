@@ -17,8 +17,8 @@ foreach(program gemmd gemmctl)
 endforeach()
 
 add_library(gemmd_native MODULE
-  native/aten_filter.cc native/bridge.cc native/module.cc native/operands.cc native/pack.cc
-  native/signature.cc)
+  native/aten_filter.cc native/aten_launch.cc native/bridge.cc native/libtorch.cc native/module.cc
+  native/operands.cc native/pack.cc native/signature.cc)
 target_compile_definitions(gemmd_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(gemmd_native PRIVATE Python::Module gemmd_client gemmd_kernels gemmd_json)
 target_link_options(gemmd_native PRIVATE

@@ -14,8 +14,17 @@ _ON_MISS = get_args(OnMiss)
 
 WORKSPACE_ALIGNMENT_BYTES = 256
 
+Observer = Callable[["_native.Call"], None]
+
+
+class _Observers(list[Observer]):
+    def append(self, observer: Observer) -> None:
+        super().append(observer)
+        _native.forget_launches()  # PyTorch's filters repeat those without telling anybody.
+
+
 # Each is told of every call that is launched.
-observers: "list[Callable[[_native.Call], None]]" = []
+observers = _Observers()
 
 
 def check_on_miss(on_miss: str) -> None:

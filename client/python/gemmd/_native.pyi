@@ -11,6 +11,8 @@ class SharedBuffer: ...
 # (layout, addresses, alpha, beta, constant_b). The addresses are in the order of `operands`;
 # those that are 0 or left off the end are not given.
 Call: TypeAlias = tuple[Layout, tuple[int, ...], float, float, bool]
+# (layout, places, alpha, beta), with each input's place among an operator's tensors.
+CallByPlaces: TypeAlias = tuple[Layout, tuple[int | None, ...], float, float]
 
 def connect(address: str, device: str, daemon_program: str, /) -> Connection: ...
 def device(connection: Connection, /) -> str: ...
@@ -82,11 +84,11 @@ def signature(exchange_api: object, /, *arrays: object) -> tuple[Any, ...]:
     `exchange_api` is their class's `__dlpack_c_exchange_api__`. An array may be None.
     """
 
-def open_filters(libtorch: str, dtypes: tuple[str, ...], /) -> int:
+def open_filters(folder: str, dtypes: tuple[str, ...], /) -> int:
     """Has the filters pass on named tensors for reason 1, and these types for reasons 2 and up.
 
-    Every reason is less than the result. `libtorch` is the path of the loaded libtorch_cpu.so. This
-    comes before any `add_filter`.
+    Every reason is less than the result. `folder` has PyTorch's loaded libraries. This comes
+    before any `add_filter`.
     """
 
 def add_filter(
@@ -99,14 +101,33 @@ def add_filter(
     """
 
 def remember_refusal(reason: int, /) -> None:
-    """Has the filters pass on calls like the one that this thread's filter last sent to Python.
+    """Has the filters pass on calls like the one that this thread's Python kernel serves.
 
     That call's arguments must be tensors, real numbers and None, since others are not compared.
     """
 
+def remember_launch(
+    plan: Plan,
+    call: CallByPlaces,
+    out: int | None,
+    result: tuple[tuple[int, ...], tuple[int, ...], str],
+    workspace_bytes: int,
+    gpu: int | None,
+    /,
+) -> None:
+    """Likewise has the filters launch such calls, for as long as the plan is not outdated.
+
+    `out` is the output's place. Without it, a tensor with the shape, strides and type of `result`
+    is made.
+    """
+
 def forget_refusals() -> None: ...
+def forget_launches() -> None: ...
 def take_filter_count(reason: int, /) -> int:
-    """How many calls the filters have passed on for this reason since it was last asked."""
+    """How many calls the filters have passed on for this reason since it was last asked.
+
+    For the reason 0, it is how many they have launched.
+    """
 
 def synchronize(device: str, stream: int, /) -> None: ...
 def allocate_shared(connection: Connection, size_bytes: int, /) -> tuple[SharedBuffer, int]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gemmd import _native
+from gemmd import _dtypes, _native
 from gemmd._arrays import Spec
 from gemmd._errors import UnsupportedError
 from gemmd._grid import Shape
@@ -58,6 +58,14 @@ class Binding:
         places = {role: given.place for role, given in product.inputs.items()} | {"out": _OUT}
         roles = ROLES[: max(map(ROLES.index, places)) + 1]
         self._by_role = operator.itemgetter(*(places.get(role, _ABSENT) for role in roles))
+        self._inputs = tuple(None if role == "out" else places.get(role) for role in roles)
+        self.is_one_launch = self._addend is None and not self._copied
+
+    def by_places(self) -> "tuple[_native.CallByPlaces, int | None, tuple[Shape, Shape, str]]":
+        """Its call, output and result, as `_native.remember_launch` takes them."""
+        shape, strides, dtype = self._result
+        call = self._layout, self._inputs, self._alpha, self._beta
+        return call, self._out, (shape, strides, _dtypes.name_of(dtype))
 
     def find_route(self, key: object, tensors: Sequence[Tensor], on_miss: str) -> Route:
         addresses = [

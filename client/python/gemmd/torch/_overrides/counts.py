@@ -35,6 +35,11 @@ def count_launch(call: object) -> None:
     _taken.calls += 1
 
 
+def count_launches_from(take_count: Callable[[], int]) -> None:
+    """As `count_from`, for calls that are launched outside Python."""
+    count_from(take_count, _taken)
+
+
 def tally_of(reason: object) -> Tally:
     """That of the calls which are passed on for this reason."""
     # One line, and one reason wherever the operands lie.

@@ -12,7 +12,7 @@ from gemmd._errors import Error
 from gemmd.torch._eager import allows_tf32
 from gemmd.torch._overrides.binding import Binding
 from gemmd.torch._overrides.counts import Tally, tally_of
-from gemmd.torch._overrides.filters import remember_refusal
+from gemmd.torch._overrides.filters import remember_launch, remember_refusal
 from gemmd.torch._overrides.outage import on_recovery
 from gemmd.torch._overrides.product import Given, Product, type_refusal
 from gemmd.torch._routes import Route, routes
@@ -106,9 +106,11 @@ def kernel_for(
                 tally = _bindings[key] = tally_of(error)
                 return tally
         try:
-            return binding.run(route, key, tensors, addresses)
+            out = binding.run(route, key, tensors, addresses)
         except Error as error:
             return tally_of(error)
+        remember_launch(binding, route, (*args, *named.values()))
+        return out
 
     def kernel(*args: Any, **named: Any) -> Any:
         outcome = _by_refused_type.get(args[0].dtype) or take(args, named)
