@@ -102,12 +102,13 @@ def _ffi_call(context: Any, settings: Settings, platform: str) -> Callable[..., 
     fetched = {
         n: fetch(name, call, settings.on_miss, 0, False, None) for n, name in devices.items()
     }
-    key = _native.xla_keep(call[0], tuple((n, each.plan) for n, each in fetched.items()))
-    size_bytes = max(each.workspace_bytes for each in fetched.values()) + WORKSPACE_ALIGNMENT_BYTES
-    results = (
-        jax.ShapeDtypeStruct(out.shape, out.dtype),
-        jax.ShapeDtypeStruct((size_bytes,), "uint8"),
-    )
+    count = len(context.avals_in)
+    places = dict(zip(("a", "b", "bias"), range(count), strict=False)) | {"out": count}
+    plans = tuple((n, each.plan) for n, each in fetched.items())
+    key = _native.xla_keep((call[0], tuple(map(places.get, ROLES)), 0.0, plans))
+    results = [jax.ShapeDtypeStruct(out.shape, out.dtype)]
+    if size_bytes := max(each.workspace_bytes for each in fetched.values()):
+        results.append(jax.ShapeDtypeStruct((size_bytes + WORKSPACE_ALIGNMENT_BYTES,), "uint8"))
     return lambda *operands: jax.ffi.ffi_call(_TARGET, results)(*operands, key=key)[0]
 
 
