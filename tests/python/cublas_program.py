@@ -18,6 +18,8 @@ import numpy as np
 from cublas_api import COMPUTE, EPILOGUE, TYPES, Cuda
 from cublas_case import Operands, expected_outputs
 
+MOST_PROCESSES = 4
+
 
 def handle_call(cuda, case, operands, at, alpha, beta, workspace):
     cublas, handle = ctypes.CDLL("libcublas.so.13"), c_void_p()
@@ -135,14 +137,25 @@ def outcome_of(case, lt_path):
 
 
 def main(folder, lt_path):
+    """Each case has a process. Several run at once, since NVIDIA's libraries are slow to start."""
+    running = {}
+
+    def wait_until(count):
+        while len(running) > count:
+            pid, status = os.wait()
+            name = running.pop(pid)
+            assert status == 0, name
+
     for name, case in pickle.load(sys.stdin.buffer).items():
         own = Path(folder, name)
         own.mkdir()
-        if os.fork() == 0:
+        if (pid := os.fork()) == 0:
             os.environ.update(case.variables, GEMMD_RUN_COUNTS=str(own))
             (own / "outcome.json").write_text(json.dumps(outcome_of(case, lt_path)))
             ctypes.CDLL(None).exit(0)
-        assert os.wait()[1] == 0, name
+        running[pid] = name
+        wait_until(MOST_PROCESSES - 1)
+    wait_until(0)
 
 
 if __name__ == "__main__":
