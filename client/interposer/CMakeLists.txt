@@ -9,6 +9,7 @@ add_library(gemmd_cublas_route OBJECT
   route/handle_call.cc
   route/lt_call.cc
   route/lt_epilogue.cc
+  route/lt_refusals.cc
   route/reading.cc
   route/reasons.cc
   route/route.cc

@@ -76,14 +76,16 @@ bool compare_lt_calls(const char* path) {
   auto* const handle = static_cast<cublasLtHandle_t>(std::calloc(1, 1 << 20));
   float x[8] = {1};
   const auto set = GEMMD_FROM_LT(cublasLtMatmulDescSetAttribute);
+  const auto call = [&](auto* matmul, float* c) {
+    matmul(handle, &operation, x, x, &layout, x, &layout, x, c, &layout, x + 4, &layout, nullptr,
+           nullptr, 0, nullptr);
+  };
   const auto compare_with = [&](const char* what, int32_t epilogue, int32_t scale_mode, float* c) {
     set(&operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue);
     set(&operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, &scale_mode, sizeof scale_mode);
     return compare(what, GEMMD_FROM_LT(cublasLtMatmul),
-                   dlvsym(library, "cublasLtMatmul", "libcublasLt.so.13"), [&](auto* matmul) {
-                     matmul(handle, &operation, x, x, &layout, x, &layout, x, c, &layout, x + 4,
-                            &layout, nullptr, nullptr, 0, nullptr);
-                   });
+                   dlvsym(library, "cublasLtMatmul", "libcublasLt.so.13"),
+                   [&](auto* matmul) { call(matmul, c); });
   };
   const std::array met = {
       compare_with("cublasLtMatmul, another epilogue", CUBLASLT_EPILOGUE_DGELU, 0, x + 4),
@@ -91,6 +93,14 @@ bool compare_lt_calls(const char* path) {
       compare_with("cublasLtMatmul, block scales", CUBLASLT_EPILOGUE_DEFAULT,
                    CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F, x + 4),
       compare_with("cublasLtMatmul, refused after all is read", CUBLASLT_EPILOGUE_BIAS, 0, x + 4)};
+  // No target is held for this: the cost is once for each kind of call.
+  int64_t new_stride = 0;
+  compare("the same, but each unlike any before it", GEMMD_FROM_LT(cublasLtMatmul),
+          dlvsym(library, "cublasLtMatmul", "libcublasLt.so.13"), [&](auto* matmul) {
+            ++new_stride;
+            set(&operation, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, &new_stride, sizeof new_stride);
+            call(matmul, x + 4);
+          });
   std::free(handle);
   return std::ranges::count(met, false) == 0;
 }

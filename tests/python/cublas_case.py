@@ -38,6 +38,7 @@ class Case:
     scales: str = ""  # "tensor" or "row".
     attributes: dict[str, int] = field(default_factory=dict)
     reduction_schemes: int = 7
+    earlier_sm_counts: tuple[int, ...] = ()  # The same descriptors make a call with each first.
 
 
 class Matrix:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cublas_api import COMPUTE, EPILOGUE, TYPES, Cuda
+from cublas_api import COMPUTE, EPILOGUE, OPERATION, TYPES, Cuda
 from cublas_case import Operands, expected_outputs
 
 MOST_PROCESSES = 4
@@ -77,7 +77,8 @@ def lt_call(cuda, case, operands, at, alpha, beta, workspace):
     c = layout_of(operands.c, operands.c_type)
     handle = c_void_p()
     if cuda.lt.cublasLtCreate(byref(handle)) != 0:
-        handle = byref(c_int())  # NVIDIA's descriptors need no GPU, but its handle does.
+        # NVIDIA's descriptors need no GPU, but its handle does. It refuses one of zeros.
+        handle = ctypes.create_string_buffer(1 << 20)
     if case.reduction_schemes != 7:
         preference = cuda.descriptor(
             "cublasLtMatmulPreference", 256, (), {3: case.reduction_schemes}
@@ -89,6 +90,16 @@ def lt_call(cuda, case, operands, at, alpha, beta, workspace):
     arguments = [handle, operation, alpha, at[operands.a], a, at[operands.b], b, beta]
     arguments += [None if case.c == "null" else at[operands.c], c, at[operands.d], d, None]
     arguments += [workspace, c_size_t(case.workspace_bytes), cuda.stream]
+
+    def set_sm_count(count):
+        value = byref(c_int(count)), c_size_t(4)
+        cuda.lt.cublasLtMatmulDescSetAttribute(operation, OPERATION["sm_count"], *value)
+
+    for count in case.earlier_sm_counts:
+        set_sm_count(count)
+        for _ in range(2):
+            cuda.lt.cublasLtMatmul(*arguments)
+        set_sm_count(case.sm_count)
     return lambda: cuda.lt.cublasLtMatmul(*arguments)
 
 

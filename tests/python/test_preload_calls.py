@@ -149,6 +149,20 @@ def test_nvidias_own_descriptors_are_read_alike():
         assert_is_right(case, outcomes[name])
 
 
+@pytest.mark.parametrize(
+    "library",
+    ["libcublasLt.so.13", pytest.param(TOOLKIT / "libcublasLt.so.13", marks=needs_toolkit)],
+    ids=["stand-in", "NVIDIA"],
+)
+def test_a_refusal_is_repeated_only_until_the_descriptor_changes(library):
+    case = Lt(earlier_sm_counts=(8, 0, 8))
+    (outcome,) = outcomes_of({"changed": case}, library, GEMMD_RUN="never").values()
+    (reason,) = outcome["counts"].keys() - {TAKEN}
+    assert "multiprocessors" in reason
+    assert outcome["counts"] == {reason: 4, TAKEN: 3}
+    assert_is_right(case, outcome)
+
+
 def test_fast_math_is_used_only_where_the_program_allows_it(private_daemon):
     forbidden = {"NVIDIA_TF32_OVERRIDE": "0"}
     fast = [Case(math_mode=3), Case("Sgemm_v2", math_mode=19), Case(compute="tf32")]

@@ -1,7 +1,8 @@
 // cublasLtMatmul. Reading all of its descriptors takes some sixty calls, so the reasons that
-// working programs meet are looked for first.
+// working programs meet are looked for first, and the others are remembered.
 
 #include "client/interposer/route/lt_descriptors.h"
+#include "client/interposer/route/lt_refusals.h"
 
 namespace gemmd::interposer {
 namespace {
@@ -121,9 +122,17 @@ Reason read_call(const Getters& getters, const LtMatmulCall& call, std::optional
   if (scalars.beta != 0 && call.c.data != call.d.data) {
     return kOtherAddend;
   }
-  const Reason reason = check_modes(getters, operation);
-  return reason ? reason
-                : read_product(getters, call, operation, compute_type, scalars, epilogue, job);
+  const LtRefusal refusal(getters, call, scalars);
+  if (const Reason reason = refusal.earlier()) {
+    return reason;
+  }
+  Reason reason = check_modes(getters, operation);
+  reason = reason ? reason
+                  : read_product(getters, call, operation, compute_type, scalars, epilogue, job);
+  if (reason != nullptr) {
+    refusal.remember(reason);
+  }
+  return reason;
 }
 
 }  // namespace gemmd::interposer

@@ -20,13 +20,15 @@ constexpr size_t kWorkspaceBytes = 4096;
 
 int own_handle;
 
-// Each descriptor's first word points to its attributes. What is never set is 0.
+// Each descriptor's first word points to its attributes. What is never set is 0. Its second counts
+// the changes, since the bytes of NVIDIA's descriptors change with their attributes.
 Attributes& attributes_of(const void* descriptor) {
   return **static_cast<Attributes* const*>(descriptor);
 }
 
 cublasStatus_t set(void* descriptor, int attribute, const void* value, size_t size) {
   attributes_of(descriptor)[attribute].assign(static_cast<const char*>(value), size);
+  ++static_cast<uint64_t*>(descriptor)[1];
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -47,6 +49,7 @@ int64_t number(const void* descriptor, int attribute) {
 
 cublasStatus_t start(void* descriptor, const std::map<int, int64_t>& values) {
   *static_cast<Attributes**>(descriptor) = new Attributes;
+  static_cast<uint64_t*>(descriptor)[1] = 0;
   for (const auto& [attribute, value] : values) {
     set(descriptor, attribute, &value, sizeof value);
   }
