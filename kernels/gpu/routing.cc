@@ -1,7 +1,6 @@
 #include "kernels/gpu/routing.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "kernels/core/grouping.h"
@@ -27,7 +26,7 @@ const SettingsTable<RouteRule> kRouteTable(kRouteStep, {{"tile_m", &RouteRule::t
                                                          0, 64, true}});
 
 constexpr const char* kRouteEntryPoint = "gemmd_route";
-constexpr uint64_t kMostRouteBlocks = 32;
+constexpr int64_t kMostShares = 32;
 
 bool is_combining(const Problem& p) { return p.grouping == Grouping::kCombine; }
 
@@ -103,6 +102,8 @@ class RouteStep : public LoadedStep {
     }
     const Problem& p = gemm.problem;
     const RouteLayout layout(p, rule_.tile_m);
+    const int64_t choices = has_ids(p) ? grouped_count(p) : 0;
+    const int64_t share = std::max<int64_t>(ceil_div(choices, kMostShares), device::kRouteThreads);
     const device::RouteArguments arguments = {
         .indices = view_of(has_ids(p) ? gemm.ids : gemm.ends),
         .index_bytes = p.int64_indices ? 8 : 4,
@@ -113,14 +114,12 @@ class RouteStep : public LoadedStep {
         .tile_m = device::Divisor(rule_.tile_m),
         .slots = static_cast<int>(layout.slots),
         .table = part_at<device::Group>(workspace, layout.table),
-        .order = part_at<int>(workspace, layout.order)};
+        .order = part_at<int>(workspace, layout.order),
+        .share = static_cast<int>(share)};
     // A small block finds room beside those of the previous kernel.
-    const uint64_t choices = has_ids(p) ? grouped_count(p) : 0;
-    const uint64_t blocks =
-        std::clamp<uint64_t>(choices / device::kRouteThreads, 1, kMostRouteBlocks);
     const Launch launch = {.function = route_,
-                           .blocks = static_cast<int64_t>(std::bit_floor(blocks)),
-                           .threads = choices <= 512 ? 256 : device::kRouteThreads,
+                           .blocks = choices <= share ? 1 : ceil_div(choices, share) + 1,
+                           .threads = choices <= 512 ? device::kScanners : device::kRouteThreads,
                            .overlaps = true};
     runtime_.launch(launch, stream, arguments);
   }

@@ -14,19 +14,22 @@ constexpr int kWarps = kRepackThreads / 32;
 constexpr int kRowsEach = kRepackRows / kWarps;
 static_assert(kRepackRows == 32, "a block's rows share their MX scales");
 
-// Loads the chunk at `column` of each row, wherever they lie. What lies past a row's end is of
-// no account, since nothing reads the padding that it goes to.
+// Loads the chunk at `column` of rows that are kStep apart, wherever they lie. What lies past an
+// edge is of no account, since nothing reads the padding that it goes to.
+template <int kStep>
 DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args, int batch,
                         int first_row, int column) {
   const int count = min(args.columns - column, kChunk);
   const char* starts[kRowsEach];
 #pragma unroll
   for (int i = 0; i < kRowsEach; ++i) {
-    const int row = min(first_row + i * kWarps, args.rows - 1);
+    const int row = min(first_row + i * kStep, args.rows - 1);
     starts[i] = args.from.data + index_in(args.from, batch, row, column) * kFromBytes;
   }
   // Whole aligned units may not be read at the two ends of the operand.
-  if (starts[0] < args.from.data + 16 || starts[kRowsEach - 1] + 32 > args.from_end) {
+  constexpr int kMargin = kAligned ? 0 : 16;
+  if (starts[0] < args.from.data + kMargin ||
+      starts[kRowsEach - 1] + 16 + kMargin > args.from_end) {
 #pragma unroll
     for (int i = 0; i < kRowsEach; ++i) {
       u32 words[4] = {};
@@ -106,7 +109,7 @@ DEVICE void convert(const RepackArguments& args, int batch, int row_block, int c
   }
   const ChunkScales scales(args, batch, first_row, column);
   uint4 chunks[kRowsEach];
-  load_chunks(chunks, args, batch, first_row, column);
+  load_chunks<kWarps>(chunks, args, batch, first_row, column);
 #pragma unroll
   for (int i = 0; i < kRowsEach; ++i) {
     const int row = first_row + i * kWarps;
@@ -129,39 +132,37 @@ DEVICE void convert(const RepackArguments& args, int batch, int row_block, int c
   }
 }
 
-// Each thread turns 16 rows of 4 bytes into 4 rows of 16. A warp reads and writes whole sectors.
+// A tile goes through shared memory, so that eight threads read a whole line and write a whole
+// line. Each turns 16 rows of 4 bytes into 4 rows of 16.
 DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int column_block) {
-  const int warp = threadIdx.x / 32;
-  const int lane = threadIdx.x % 32;
-  const int row = row_block * kTransposeSide + (warp / 4 * 4 + lane / 8) * 16;
-  const int column = column_block * kTransposeSide + (warp % 4 * 8 + lane % 8) * 4;
-  if (row >= args.rows || column >= args.columns) {
-    return;
-  }
-  const char* from = args.from.data + index_in(args.from, batch, row, column);
-  u32 words[16] = {};
-  if ((reinterpret_cast<u64>(from) | args.from.pitch) % 4 == 0 && row + 16 <= args.rows &&
-      column + 4 <= args.columns) {
+  constexpr int kUnits = kTransposeSide / 16;
+  constexpr int kStep = kRepackThreads / kUnits;
+  static_assert(kStep * kRowsEach == kTransposeSide);
+  // Against bank conflicts, each 16 rows have their units in another order.
+  __shared__ uint4 tile[kTransposeSide][kUnits];
+  const int line = threadIdx.x / kUnits;
+  const int unit = threadIdx.x % kUnits;
+  const int first_row = row_block * kTransposeSide;
+  const int first_column = column_block * kTransposeSide;
+  if (16 * unit < args.columns - first_column) {
+    uint4 chunks[kRowsEach];
+    load_chunks<kStep>(chunks, args, batch, first_row + line, first_column + 16 * unit);
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      words[i] = load_code(4, from + i * args.from.pitch, 0);
-    }
-  } else {
-#pragma unroll
-    for (int i = 0; i < 64; ++i) {
-#ifdef __CUDACC_RTC__
-      if (row + i / 4 < args.rows && column + i % 4 < args.columns) {
-        words[i / 4] |= load_code(1, from, i / 4 * args.from.pitch + i % 4) << i % 4 * 8;
-      }
-#else
-      // AMD's chips have too few registers for a mask of lanes for each load, so these repeat the
-      // edge, which goes to the padding.
-      const i64 index =
-          min(i / 4, args.rows - 1 - row) * args.from.pitch + min(i % 4, args.columns - 1 - column);
-      words[i / 4] |= load_code(1, from, index) << i % 4 * 8;
-#endif
+    for (int i = 0; i < kRowsEach; ++i) {
+      const int row = line + i * kStep;
+      tile[row][unit ^ row / 16] = chunks[i];
     }
   }
+  __syncthreads();
+  u32 words[16];
+#pragma unroll
+  for (int i = 0; i < 16; ++i) {
+    const uint4& source = tile[16 * unit + i][line / 4 ^ unit];
+    words[i] = load_code(4, reinterpret_cast<const char*>(&source), line % 4);
+  }
+  __syncthreads();
+  const int row = first_row + 16 * unit;
+  const int column = first_column + 4 * line;
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const auto gather = [&](int i) {

@@ -10,152 +10,227 @@ namespace gemmd::device {
 // How many loads a thread has in flight.
 constexpr int kAtOnce = 8;
 
-// The threads that each take a run of groups.
-constexpr int kScanners = 64;
+constexpr int kScannerWarps = kScanners / 32;
 
-template <class Index>
-DEVICE Index index_at(const RouteArguments& args, int row, int column) {
-  return reinterpret_cast<const Index*>(args.indices.data)[index_in(args.indices, 0, row, column)];
+DEVICE bool has_ids(const RouteArguments& args) { return args.grouping >= kDispatch; }
+
+DEVICE i64 index_at(const RouteArguments& args, i64 place) {
+  return args.index_bytes == 8 ? reinterpret_cast<const i64*>(args.indices.data)[place]
+                               : reinterpret_cast<const int*>(args.indices.data)[place];
 }
 
-// Gives `visit` this thread's share of the choices, each with its expert or -1. Many dense ones are
-// bound by the instructions that each takes, so those have a loop with no tests.
-template <class Index, class Visit>
-DEVICE void for_each_choice(const RouteArguments& args, Visit visit) {
-  const auto visit_id = [&](u32 choice, Index id) {
-    visit(choice, static_cast<u64>(id) < args.groups ? static_cast<int>(id) : -1);
-  };
-  const u32 members = args.members;
-  const bool is_dense = args.indices.pitch == args.top_k.value() && blockDim.x == kRouteThreads;
+DEVICE i64 place_of(const RouteArguments& args, u32 choice) {
+  return index_in(args.indices, 0, args.top_k.quotient(choice), args.top_k.remainder(choice));
+}
+
+// The choices that this block sorts. Of several blocks, the last has none.
+struct Share {
+  u32 first;
+  u32 end;
+};
+
+DEVICE Share own_share(const RouteArguments& args) {
+  const u32 first = blockIdx.x * args.share;
+  return {first, min(first + args.share, static_cast<u32>(args.members))};
+}
+
+// A choice past the block's share is counted with the next group. The sum of the counts up to a
+// group is then where the block's own choices of that group end.
+template <class Id>
+DEVICE void count_choice(const RouteArguments& args, int* counts, u32 choice, Id id) {
+  if (id < static_cast<Id>(args.groups)) {
+    atomicAdd(&counts[static_cast<u32>(id) + (choice < own_share(args).end ? 0 : 1)], 1);
+  }
+}
+
+// Many choices are bound by the instructions that each takes, so dense ones have this loop with no
+// tests. Returns the thread's first choice that is left.
+template <class Id>
+DEVICE u32 count_dense_choices(const RouteArguments& args, int* counts) {
   u32 first = threadIdx.x;
 #pragma unroll 1
-  for (; is_dense && first + (kAtOnce - 1) * kRouteThreads < members;
-       first += kAtOnce * kRouteThreads) {
-    const Index* own = reinterpret_cast<const Index*>(args.indices.data) + first;
-    Index ids[kAtOnce];
+  for (; first + (kAtOnce - 1) * kRouteThreads < args.members; first += kAtOnce * kRouteThreads) {
+    const Id* own = reinterpret_cast<const Id*>(args.indices.data) + first;
+    Id ids[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       ids[i] = own[i * kRouteThreads];
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      visit_id(first + i * kRouteThreads, ids[i]);
+      count_choice(args, counts, first + i * kRouteThreads, ids[i]);
     }
   }
-#pragma unroll 2
-  for (; first < members; first += blockDim.x) {
-    visit_id(first, index_at<Index>(args, args.top_k.quotient(first), args.top_k.remainder(first)));
+  return first;
+}
+
+DEVICE void count_choices(const RouteArguments& args, int* counts) {
+  constexpr int kLoads = kAtOnce / 2;
+  u32 first = threadIdx.x;
+  if (args.indices.pitch == args.top_k.value() && blockDim.x == kRouteThreads) {
+    first = args.index_bytes == 8 ? count_dense_choices<u64>(args, counts)
+                                  : count_dense_choices<u32>(args, counts);
+  }
+#pragma unroll 1
+  for (; first < args.members; first += kLoads * blockDim.x) {
+    u64 ids[kLoads];
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      const u32 choice = first + i * blockDim.x;
+      ids[i] = choice < args.members ? index_at(args, place_of(args, choice)) : -1;
+    }
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      count_choice(args, counts, first + i * blockDim.x, ids[i]);
+    }
   }
 }
 
-// Leaves in `ends` each group's count of choices, or else its own end brought into range.
-template <class Index>
-DEVICE void read_routing(const RouteArguments& args, int* ends) {
-  const bool has_ids = args.grouping >= kDispatch;
+DEVICE void read_ends(const RouteArguments& args, int* ends) {
+#pragma unroll 1
   for (int group = threadIdx.x; group < args.groups; group += blockDim.x) {
-    const i64 end = has_ids ? 0 : index_at<Index>(args, 0, group);
+    const i64 end = index_at(args, group);
     ends[group] = end < 0 ? 0 : end < args.members ? end : args.members;
   }
-  __syncthreads();
-  if (has_ids) {
-    for_each_choice<Index>(args, [&](u32 /*choice*/, int expert) {
-      if (expert >= 0) {
-        atomicAdd(&ends[expert], 1);
-      }
-    });
-  }
-  __syncthreads();
 }
 
-// What the values of the scanners before this thread come to, where 0 is neutral. For the other
-// threads that is the whole.
-template <class Join>
-DEVICE int scan(int* totals, int value, Join join) {
-  if (threadIdx.x < kScanners) {
-    totals[threadIdx.x] = value;
-  }
-  __syncthreads();
+// Counts add up, and an end is no less than any before it.
+DEVICE int join(bool adds, int earlier, int own) {
+  return adds ? earlier + own : max(earlier, own);
+}
+
+// What the scanners' values come to: those before this thread's, and all of them.
+struct Scan {
+  int earlier;
+  int whole;
+};
+
+DEVICE Scan scan(int (&totals)[kScannerWarps], int own, bool adds) {
   int earlier = 0;
-#ifdef __CUDACC_RTC__
+  if (threadIdx.x < kScanners) {
 #pragma unroll
-#else
-#pragma unroll 4  // AMD's chips have too few registers for a mask of lanes for each.
-#endif
-  for (int i = 0; i < kScanners; ++i) {
-    earlier = join(earlier, i < threadIdx.x ? totals[i] : 0);
+    for (int distance = 1; distance < 32; distance *= 2) {
+      const int other = __shfl_xor_sync(0xFFFFFFFF, own, distance);
+      earlier = join(adds, earlier, threadIdx.x & distance ? other : 0);
+      own = join(adds, own, other);
+    }
+    if (threadIdx.x % 32 == 0) {
+      totals[threadIdx.x / 32] = own;
+    }
   }
-  return earlier;
+  __syncthreads();
+  int whole = 0;
+#pragma unroll
+  for (int warp = 0; warp < kScannerWarps; ++warp) {
+    earlier = join(adds, earlier, warp < threadIdx.x / 32 ? totals[warp] : 0);
+    whole = join(adds, whole, totals[warp]);
+  }
+  return {earlier, whole};
 }
 
-// Turns what read_routing() left into each group's end, and lists the tiles.
-template <class Join>
-DEVICE void list_tiles(const RouteArguments& args, int* ends, int (&totals)[2][kScanners],
-                       Join join) {
+DEVICE int tiles_of(const RouteArguments& args, int members) {
+  return args.grouping == kSumGroups ? 1 : members > 0 ? args.tile_m.quotient(members - 1) + 1 : 0;
+}
+
+// One scanner's groups.
+struct Run {
+  int first_group;
+  int end_group;
+  int start;  // The end of the group before them.
+  int tiles;
+};
+
+// Turns counts, or ends that may be out of order, into ends.
+DEVICE Run accumulate(const RouteArguments& args, int* ends, int (&totals)[kScannerWarps]) {
   const int each = (args.groups + kScanners - 1) / kScanners;
   const int first_group = min(static_cast<int>(threadIdx.x) * each, args.groups);
   const int end_group = min(first_group + each, args.groups);
   int own = 0;
+#pragma unroll 1
   for (int group = first_group; group < end_group; ++group) {
-    own = join(own, ends[group]);
+    own = join(has_ids(args), own, ends[group]);
   }
-  const int start = scan(totals[0], own, join);
-  const auto tiles_of = [&](int members) -> int {
-    return args.grouping == kSumGroups ? 1
-           : members > 0               ? args.tile_m.quotient(members - 1) + 1
-                                       : 0;
-  };
+  const int start = scan(totals, own, has_ids(args)).earlier;
   int tiles = 0;
+#pragma unroll 1
   for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
-    ends[group] = join(first, ends[group]);
-    tiles += tiles_of(ends[group] - first);
+    ends[group] = join(has_ids(args), first, ends[group]);
+    tiles += tiles_of(args, ends[group] - first);
   }
+  return {first_group, end_group, start, tiles};
+}
 
-  int slot = scan(totals[1], tiles, [](int earlier, int own) { return earlier + own; });
-  if (blockIdx.x > 0) {
-    return;
-  }
-  for (int group = first_group, first = start; group < end_group; first = ends[group++]) {
-    for (int tile = 0; tile < tiles_of(ends[group] - first); ++tile) {
-      args.table[slot++] = {group, first + tile * static_cast<int>(args.tile_m.value()),
-                            ends[group]};
+DEVICE void list_tiles(const RouteArguments& args, const int* ends, Run run,
+                       int (&totals)[kScannerWarps]) {
+  const Scan slots = scan(totals, run.tiles, true);
+  int slot = slots.earlier;
+  int first = run.start;
+#pragma unroll 1
+  for (int group = run.first_group; group < run.end_group; ++group) {
+    const int end = ends[group];
+    const int tiles = tiles_of(args, end - first);
+#pragma unroll 1
+    for (int tile = 0; tile < tiles; ++tile) {
+      args.table[slot++] = {group, first + tile * static_cast<int>(args.tile_m.value()), end};
     }
+    first = end;
   }
-  if (threadIdx.x >= kScanners) {
-    for (slot += threadIdx.x - kScanners; slot < args.slots; slot += blockDim.x - kScanners) {
-      args.table[slot] = {0, 0, 0};
+#pragma unroll 1
+  for (slot = slots.whole + threadIdx.x; slot < args.slots; slot += blockDim.x) {
+    args.table[slot] = {0, 0, 0};
+  }
+}
+
+// Within a share, the order of a group's choices is left to chance, since a row's sums do not
+// depend on its place in a tile.
+DEVICE void sort_share(const RouteArguments& args, int* ends) {
+  const Share share = own_share(args);
+#pragma unroll 1
+  for (u32 choice = share.first + threadIdx.x; choice < share.end; choice += blockDim.x) {
+    const u64 id = index_at(args, place_of(args, choice));
+    if (id < args.groups) {
+      args.order[max(atomicAdd(&ends[id], -1) - 1, 0)] = choice;
     }
   }
 }
 
-// Counts add up, and an end is no less than any before it. A group's choices are in an order that
-// is left to chance, since a row's sums do not depend on its place in a tile.
-template <class Index>
-DEVICE void route(const RouteArguments& args, int* ends, int (&totals)[2][kScanners]) {
-  read_routing<Index>(args, ends);
-  if (args.grouping < kDispatch) {
-    list_tiles(args, ends, totals, [](int earlier, int own) { return max(earlier, own); });
-    return;
+// The weights of the previous kernel will have pushed the ids out of L2.
+DEVICE void prefetch_ids(const RouteArguments& args) {
+  const Share share = own_share(args);
+  const u32 choice = share.first + threadIdx.x;
+  if (has_ids(args) && choice < share.end && threadIdx.x % 8 == 0) {
+    prefetch_line(args.indices.data + place_of(args, choice) * args.index_bytes);
   }
-  list_tiles(args, ends, totals, [](int earlier, int own) { return earlier + own; });
-  __syncthreads();
-  for_each_choice<Index>(args, [&](u32 choice, int expert) {
-    if (expert >= 0 && (expert & gridDim.x - 1) == blockIdx.x) {
-      args.order[max(atomicAdd(&ends[expert], -1) - 1, 0)] = choice;
-    }
-  });
 }
 
-// Every block counts all the choices, so that none waits for another, and then sorts those of its
-// own experts. The blocks are a power of two.
-extern "C" __global__ void __launch_bounds__(kRouteThreads) gemmd_route(const RouteArguments args) {
-  __shared__ int ends[kMostGroups];
-  __shared__ __align__(16) int totals[2][kScanners];
+// Every block counts all the choices, so that none waits for another, and then sorts its own share
+// of them. The last block lists the tiles. The loops stay rolled, since the code comes from memory
+// too and most of it runs once.
+extern "C" __global__ void __launch_bounds__(kRouteThreads)
+    gemmd_route(const __grid_constant__ RouteArguments args) {
+  __shared__ int ends[kMostGroups + 1];
+  __shared__ __align__(16) int totals[2][kScannerWarps];
   let_next_kernel_start();
+  prefetch_ids(args);
+#pragma unroll 1
+  for (int group = threadIdx.x; group <= args.groups; group += blockDim.x) {
+    ends[group] = 0;
+  }
+  __syncthreads();
   wait_for_previous_kernel();
-  if (args.index_bytes == 8) {
-    route<i64>(args, ends, totals);
+  if (has_ids(args)) {
+    count_choices(args, ends);
   } else {
-    route<int>(args, ends, totals);
+    read_ends(args, ends);
+  }
+  __syncthreads();
+  const Run run = accumulate(args, ends, totals[0]);
+  if (blockIdx.x == gridDim.x - 1) {
+    list_tiles(args, ends, run, totals[1]);
+  }
+  if (has_ids(args)) {
+    __syncthreads();
+    sort_share(args, ends);
   }
 }
 

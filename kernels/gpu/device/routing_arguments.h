@@ -7,6 +7,7 @@
 namespace gemmd::device {
 
 inline constexpr int kRouteThreads = 1024;  // At most.
+inline constexpr int kScanners = 256;       // The least: these threads each take a run of groups.
 inline constexpr int kCombineThreads = 256;
 inline constexpr int kMostGroups = 8192;
 
@@ -21,6 +22,7 @@ struct RouteArguments {
   int slots;     // The length of `table`, which is enough for any routing.
   Group* table;  // See GroupedArguments.
   int* order;
+  int share;  // How many choices a block sorts.
 };
 
 struct CombineArguments {

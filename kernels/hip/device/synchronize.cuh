@@ -9,4 +9,7 @@ namespace gemmd::device {
 DEVICE void wait_for_previous_kernel() {}
 DEVICE void let_next_kernel_start() {}
 
+// So there is no time to fill with prefetches.
+DEVICE void prefetch_line(const char* /*address*/) {}
+
 }  // namespace gemmd::device
