@@ -145,6 +145,9 @@ std::vector<Case> quantized_cases() {
       {.problem = described("33 90 40 NN f16 b_dtype=int8 group_size=32 group_count=5 act_order")},
       {.problem = described("20 35 150 TN f32 b_dtype=int8 group_size=1000 zeros batch=2"),
        .batching = Batching::kSharedB},
+      {.problem = described("2 16 16500 TN bf16 b_dtype=int4 group_size=128 act_order")},
+      {.problem = described("9 72 560 TN bf16 b_dtype=e2m1 group_size=16")},
+      {.problem = described("9 72 560 TN f16 b_dtype=e2m1 group_size=16")},
       {.problem = described("17 72 176 TN f32 b_dtype=e2m1 group_size=32 accumulate")},
       {.problem = described("17 100 72 NN bf16 b_dtype=e2m1 group_size=16")},
       {.problem = described("21 88 208 TN bf16 b_dtype=e2m1 group_size=32 gate gate_bias "
@@ -170,6 +173,7 @@ std::vector<Case> quantized_cases() {
            described("19 144 1100 TN bf16 b_dtype=e4m3 scale=block quantize_a=block batch=2"),
        .values = Values::kSomeNan,
        .other_tokens = {3}},
+      {.problem = described("3 16 9001 TN f16 b_dtype=int8 scale=row quantize_a=row")},
       {.problem = described("19 144 300 NN f32 b_dtype=e4m3fnuz scale=block quantize_a=row")},
       {.problem = described("21 88 208 TN f16 b_dtype=e5m2 scale=row quantize_a=row gate "
                             "activation=silu")},

@@ -18,21 +18,15 @@ DEVICE auto& sums_of_part(Sums& sums, int part) {
 }
 
 // A turn's codes, on their way from the stage.
-struct Turn {
-  PackedFragment steps[kSteps];
+using Turn = PackedFragments<kSteps>;
 
-  DEVICE Turn(const Consumer& consumer, int turn) {
-    const char* stage = consumer.shared + consumer.ring.offset();
-    const int weight = turn / kTurns % kWeights;
-    const int line = consumer.warp_row(turn / kTurns / kWeights);
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const int k = (turn % kTurns * kSteps + step) * 16;
-      steps[step] = {LhsTile::codes(stage, weight * kTileN + line, k),
-                     stage + offset_of_scales(weight), line, k};
-    }
-  }
-};
+DEVICE Turn read_turn(const Consumer& consumer, int turn) {
+  const char* stage = consumer.shared + consumer.ring.offset();
+  const int weight = turn / kTurns % kWeights;
+  const int line = consumer.warp_row(turn / kTurns / kWeights);
+  return {[&](int k) { return LhsTile::codes(stage, weight * kTileN + line, k); },
+          stage + offset_of_scales(weight), line, turn % kTurns * kSteps * 16};
+}
 
 // Two sets of fragments alternate, so one is unpacked while the other is multiplied. Where
 // registers allow, the codes are read a turn ahead of that.
@@ -42,24 +36,21 @@ DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
   const Descriptor<RhsTile> rhs(consumer.ring.address());
   constexpr bool kReadsAhead =
       kSubtiles * kSumsInSubtile <= 32 && kConsumers * kBlocksPerMultiprocessor <= 2;
-  Turn next(consumer, 0);
+  Turn next = read_turn(consumer, 0);
 #pragma unroll
   for (int turn = 0; turn < kParts * kTurns; ++turn) {
     Turn codes = next;
     if (kReadsAhead && turn + 1 < kParts * kTurns) {
-      next = Turn(consumer, turn + 1);
+      next = read_turn(consumer, turn + 1);
     }
     wgmma_wait<1>();
     if (!kReadsAhead && turn > 0) {
-      codes = Turn(consumer, turn);
+      codes = read_turn(consumer, turn);
     }
     if (turn == 1 && releases) {
       consumer.release(previous);
     }
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      codes.steps[step].unpack(fragments[turn % 2][step]);
-    }
+    codes.unpack(fragments[turn % 2]);
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
@@ -75,7 +66,7 @@ DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
   float factors[kWeights];
 #pragma unroll
   for (int weight = 0; weight < kWeights; ++weight) {
-    factors[weight] = PackedFragment::factor(consumer.gemm, weight, work.tile.batch, work.tile.n());
+    factors[weight] = Turn::factor(consumer.gemm, weight, work.tile.batch, work.tile.n());
   }
   with_least_width(work, [&](auto width) {
     u32 fragments[2][kSteps][4];

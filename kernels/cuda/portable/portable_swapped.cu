@@ -16,6 +16,8 @@ static_assert(kWarpColumns % 16 == 0 && kWarpDepth % kMmaDepth == 0 && kTileM % 
 // A part is a band of 16 lines of one weight. Each warp has some, over its share of every stage.
 constexpr int kParts = kWeights * kWarpColumns / 16;
 
+using Packed = PackedFragments<1>;
+
 class Warp {
  public:
   DEVICE Warp(const GemmArguments& gemm, Tile tile, bool has_passes)
@@ -23,7 +25,7 @@ class Warp {
 #pragma unroll
     for (int weight = 0; weight < kWeights; ++weight) {
       factors_[weight] =
-          kUnpacks && has_passes ? PackedFragment::factor(gemm, weight, tile.batch, tile.n()) : 1;
+          kUnpacks && has_passes ? Packed::factor(gemm, weight, tile.batch, tile.n()) : 1;
     }
   }
 
@@ -73,9 +75,8 @@ class Warp {
     const int depth = share_ * kWarpDepth + k;
     if constexpr (kUnpacks) {
       using Codes = CodeTile<kCodeBits>;
-      PackedFragment(Codes::codes(weights, line_of(part), depth), weights + Codes::kCodeBytes,
-                     line_of(part), depth)
-          .unpack(fragment);
+      const auto codes = [&](int at) { return Codes::codes(weights, line_of(part), at); };
+      Packed(codes, weights + Codes::kCodeBytes, line_of(part), depth).unpack(&fragment);
     } else if constexpr (kLhsType != kRhsType) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {

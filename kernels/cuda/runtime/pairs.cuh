@@ -17,6 +17,23 @@ DEVICE u32 mask_and_flip(u32 bits, u32 mask, u32 flip) {
   return bits;
 }
 
+// The bits of `first` where the mask has ones, and elsewhere those of `second`.
+DEVICE u32 choose_bits(u32 mask, u32 first, u32 second) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xE2;" : "+r"(first) : "r"(mask), "r"(second));
+  return first;
+}
+
+// One half of a pair, twice. Unlike a byte permutation, this folds into the arithmetic that uses
+// it.
+DEVICE u32 half_twice(u32 pair, int half) {
+  if (half == 0) {
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
+  } else {
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+  }
+  return pair;
+}
+
 // Before Hopper, fma is all the arithmetic that bf16 has. Adding -0 changes no product.
 DEVICE u32 multiply_pairs(u32 pair, u32 factors) {
   if constexpr (kRhsType != kBF16) {

@@ -9,31 +9,44 @@
 
 namespace gemmd::device {
 
-// One thread's part of a tile of 16 by 16 codes.
-class PackedFragment {
+// One thread's part of kSteps tiles of 16 by 16 codes, which follow each other along K.
+template <int kSteps>
+class PackedFragments {
  public:
-  PackedFragment() = default;
-
-  // From shared memory: the tile at `codes`, which has the stage's depth `k` of the lines from
-  // `line` on, and what goes with it in the ScaleTile at `scales`.
-  DEVICE PackedFragment(const char* codes, const char* scales, int line, int k) {
+  // From shared memory: the tiles that have the stage's depths from `k` on, of the lines from
+  // `line` on, and what goes with them in the ScaleTile at `scales`. `codes` finds a depth's tile.
+  template <class Codes>
+  DEVICE PackedFragments(Codes codes, const char* scales, int line, int k) {
+    const u32 first_group = static_cast<u32>(line) / 16 * ScaleTile::kGroups;
 #pragma unroll
-    for (int i = 0; i < kCodeBits / 4; ++i) {
-      words_[i] = load_code(4, codes, i * 32 + threadIdx.x % 32);
+    for (int step = 0; step < kSteps; ++step) {
+#pragma unroll
+      for (int i = 0; i < kCodeBits / 4; ++i) {
+        words_[step][i] = load_code(4, codes(k + step * 16), i * 32 + threadIdx.x % 32);
+      }
+      const u32 own = kSharers > 1 ? ScaleTile::group_at(k) + threadIdx.x % kSharers
+                                   : ScaleTile::group_at(k + step * 16);
+      const u32 pair = (first_group + own) * 8 + fragment_row(0);
+      scales_[step] = load_code(2 * ScaleTile::kScaleBytes, scales, pair);
+      zeros_[step] = kHasZeros ? load_code(2, scales + ScaleTile::kZerosOffset, pair)
+                               : 0x0101 << (kCodeBits - 1);
     }
-    const u32 group = static_cast<u32>(line) / 16 * ScaleTile::kGroups + ScaleTile::group_at(k);
-    const u32 pair = group * 8 + fragment_row(0);
-    scales_ = load_code(2 * ScaleTile::kScaleBytes, scales, pair);
-    zeros_ = kHasZeros ? load_code(2, scales + ScaleTile::kZerosOffset, pair)
-                       : 0x0101 << (kCodeBits - 1);
   }
 
-  DEVICE void unpack(u32 (&fragment)[4]) const {
-    const u32 scales = decoded_scales();
+  DEVICE void unpack(u32 (*fragments)[4]) const {
+    const u32 first = decoded(scales_[0]);
+    u32 scales = 0;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      fragment[i] =
-          multiply_pairs(values_of(i), __byte_perm(scales, 0, i % 2 == 0 ? 0x1010 : 0x3232));
+    for (int step = 0; step < kSteps; ++step) {
+      if constexpr (kSharers == 1) {
+        scales = step == 0 ? first : decoded(scales_[step]);
+      } else if (step * 16 % ScaleTile::kGroup == 0) {
+        scales = __shfl_sync(0xFFFFFFFF, first, ScaleTile::group_at(step * 16), 4);
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        fragments[step][i] = multiply_pairs(values_of(step, i), half_twice(scales, i % 2));
+      }
     }
   }
 
@@ -48,35 +61,47 @@ class PackedFragment {
   static constexpr bool kIsBf16 = kRhsType == kBF16;
   static constexpr bool kIsNvfp4 = kLhsType == kE2M1 && kGroupSize == 16;
 
+  // Four neighbouring threads have the same rows. So many of them each decode one group's scales.
+  static constexpr int kSharers = kLhsType == kE2M1 ? (kSteps * 16 - 1) / ScaleTile::kGroup + 1 : 1;
+  static_assert(kSharers <= 4);
+
   // e2m1's bits are put where rhs's type has its own, and so read too small by this factor. NVFP4's
   // scales have room to make up for all of it but 128, which saves a multiplication.
   static constexpr u32 kExponentGap = kIsBf16 ? 0x7E80 : 0x7400;
   static constexpr u32 kExponentGapOver128 = kIsBf16 ? 0x7B00 : 0x5800;
 
   // Each kind of scale is exact in rhs's type.
-  DEVICE u32 decoded_scales() const {
+  static DEVICE u32 decoded(u32 scales) {
     if constexpr (kIsNvfp4) {
-      const u32 pair = kConvertsOcpFp8 ? fp8_values(kE4M3, scales_)
-                                       : encode_pair(kRhsType, decode(kE4M3, scales_ & 0xFF),
-                                                     decode(kE4M3, scales_ >> 8));
+      const u32 pair = kConvertsOcpFp8 ? fp8_values(kE4M3, scales)
+                                       : encode_pair(kRhsType, decode(kE4M3, scales & 0xFF),
+                                                     decode(kE4M3, scales >> 8));
       return multiply_pairs(pair, both_halves(kExponentGapOver128));
     }
-    return kLhsType == kE2M1 ? e8m0_values(__byte_perm(scales_, 0, 0x4140)) : scales_;
+    return kLhsType == kE2M1 ? e8m0_values(__byte_perm(scales, 0, 0x4140)) : scales;
   }
 
-  // Of register `i` of the fragment.
-  DEVICE u32 values_of(int i) const {
-    const u32 word = words_[i * kCodeBits / 16];
-    const u32 zero = zeros_ >> i % 2 * 8 & 0xFF;
+  // Code `i` of each half: its sign at bit 15, and its other bits ending in the mantissa's first.
+  static DEVICE u32 e2m1_bits(u32 word, int i) {
+    if constexpr (kIsBf16) {
+      // A byte and its copy six bits higher have the two parts of both its codes as far apart as
+      // they are needed.
+      const u32 low = both_halves(0x01FF);
+      const u32 spread = i < 2 ? choose_bits(low, word, word << 6) << (6 - 4 * i)
+                               : choose_bits(low, word >> 6, word) << (12 - 4 * i);
+      return spread & both_halves(0x81C0);
+    }
+    const u32 codes = word >> i / 2 * 8 & both_halves(0xF << i % 2 * 4);
+    return (codes << (12 - i % 2 * 4) & both_halves(0x8000) | codes << (9 - i % 2 * 4)) &
+           both_halves(0x8E00);
+  }
+
+  // Of register `i` of a step's fragment.
+  DEVICE u32 values_of(int step, int i) const {
+    const u32 word = words_[step][i * kCodeBits / 16];
+    const u32 zero = zeros_[step] >> i % 2 * 8 & 0xFF;
     if constexpr (kLhsType == kE2M1) {
-      // One copy of the code ends at the sign, and another in the mantissa's first bit. In bf16
-      // they do not overlap, so one product makes both.
-      constexpr int kShift = kIsBf16 ? 6 : 9;
-      const u32 codes = word >> i / 2 * 8 & both_halves(0xF << i % 2 * 4);
-      const u32 copies =
-          kIsBf16 ? codes * ((1 << 12 | 1 << kShift) >> i % 2 * 4)
-                  : codes << (12 - i % 2 * 4) & both_halves(0x8000) | codes << (kShift - i % 2 * 4);
-      const u32 bits = copies & both_halves(0x8000 | 7 << kShift);
+      const u32 bits = e2m1_bits(word, i);
       return kIsNvfp4 ? bits : multiply_pairs(bits, both_halves(kExponentGap));
     }
     const u32 codes = word >> i * kCodeBits % 16;
@@ -87,9 +112,9 @@ class PackedFragment {
                           both_halves(kAnchor + zero));
   }
 
-  u32 words_[kCodeBits / 4];
-  u32 scales_;  // Of this thread's two rows.
-  u32 zeros_;
+  u32 words_[kSteps][kCodeBits / 4];
+  u32 scales_[kSteps];  // Of this thread's two rows.
+  u32 zeros_[kSteps];
 };
 
 }  // namespace gemmd::device

@@ -66,6 +66,12 @@ Ptx scalar_instruction(std::string_view text) {
       {"128B.u32", [](Operands o) { write(o[0], *read<const uint32_t*>(o[1])); }},
       {"lop3.b32 %0, %0, %1, %2, 0x6A",
        [](Operands o) { write<uint32_t>(o[0], (o[0].bits & o[1].bits) ^ o[2].bits); }},
+      {"lop3.b32 %0, %0, %1, %2, 0xE2",
+       [](Operands o) {
+         write<uint32_t>(o[0], (o[0].bits & o[1].bits) | (o[2].bits & ~o[1].bits));
+       }},
+      {"{low, low}", [](Operands o) { write<uint32_t>(o[0], (o[0].bits & 0xFFFF) * 0x10001); }},
+      {"{high, high}", [](Operands o) { write<uint32_t>(o[0], (o[0].bits >> 16) * 0x10001); }},
       {"cvt.f32.f16", [](Operands o) { write(o[0], static_cast<float>(decode(kF16, o[1].bits))); }},
       {"f16x2.e4m3x2",
        [](Operands o) {
