@@ -1,11 +1,16 @@
 // Copies A into the workspace with its columns in the order of an act-order weight's slots. To the
 // steps after it, that weight is one without an order.
 
+#include <bit>
+
 #include "kernels/core/quantized.h"
 #include "kernels/gpu/prepare_steps.h"
 
 namespace gemmd::gpu {
 namespace {
+
+constexpr int kLeastWindowSlots = 4096;
+constexpr int kMostWindowSlots = 16384;
 
 Problem with_sorted_a(Problem p) {
   p.k = packed_layout(p).slots;
@@ -48,8 +53,11 @@ class SortStep : public PreparingStep {
 }  // namespace
 
 PendingStep sort_step(Problem& problem) {
-  PendingStep step =
-      preparing_step(kSortStep, KernelSource("sort.cu"), sorted_copy(problem).size_bytes());
+  // No more shared memory than a row needs, so that the product's blocks fit beside these.
+  const int slots = std::clamp(packed_layout(problem).slots, kLeastWindowSlots, kMostWindowSlots);
+  KernelSource source("sort.cu");
+  source.set("kWindowSlots", std::bit_ceil(static_cast<unsigned>(slots)));
+  PendingStep step = preparing_step(kSortStep, source, sorted_copy(problem).size_bytes());
   problem = with_sorted_a(problem);
   return step;
 }

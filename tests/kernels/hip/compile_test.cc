@@ -166,10 +166,12 @@ TEST_P(HipCompiler, TheStepsForQuantizedInputsSpillNothing) {
   if (!std::filesystem::exists(kClang)) {
     GTEST_SKIP() << kClang << " is missing";
   }
+  const Problem act_order = {
+      .k = 8192, .b_dtype = DType::kInt4, .group_size = 128, .act_order = true};
   for (const Problem& problem : {Problem{.b_dtype = DType::kInt8, .quantize_a = Scale::kRow},
-                                 Problem{.b_dtype = DType::kE2M1, .group_size = 16}}) {
-    for (const gpu::PendingStep& pending :
-         gpu::prepare(checked(problem), gpu::Weights::kUnpacked).steps) {
+                                 Problem{.b_dtype = DType::kE2M1, .group_size = 16}, act_order}) {
+    const auto weights = problem.act_order ? gpu::Weights::kAsTheyLie : gpu::Weights::kUnpacked;
+    for (const gpu::PendingStep& pending : gpu::prepare(checked(problem), weights).steps) {
       EXPECT_EQ(words_after(assembly_of(*pending.source), ".private_segment_fixed_size:"),
                 std::set<std::string>{"0"});
     }
