@@ -124,6 +124,29 @@ def test_fusion_can_be_turned_off():
     assert inferred(model, normal(3, SIZE)) == ["plain"] * 6
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize(
+    ("pack", "quantize_a", "buffer"), [(int4, None, "codes"), (fp8, "block", "codes_scale")]
+)
+@torch.no_grad()
+def test_packed_weights_are_constant_only_while_unchanged(pack, quantize_a, buffer, is_compiled):
+    def changed_calls():
+        with launched() as calls:
+            run(x)
+        return [kind_of(call) for call in calls if not call["constant_b"]]
+
+    model, x = block(pack, quantize_a=quantize_a), normal(3, SIZE)
+    run = compiled(model) if is_compiled else model
+    every_call = changed_calls()
+    assert len(every_call) >= len(TOGETHER)
+    assert changed_calls() == []
+    model.gate.get_buffer(buffer).add_(0)
+    assert changed_calls() == ["silu gate" if is_compiled else "plain"]
+    assert changed_calls() == []
+    accelerate(model, on_miss="never", constant_b=False)
+    assert changed_calls() == every_call
+
+
 def test_a_refused_fusion_runs_as_separate_calls(monkeypatch):
     def refuse(*arguments):
         raise gemmd.UnsupportedError("no kernel")

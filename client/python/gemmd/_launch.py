@@ -33,8 +33,17 @@ def check_on_miss(on_miss: str) -> None:
         raise InvalidArgumentError(f"on_miss is {on_miss!r}; use tune, background, never or adapt")
 
 
-def launch(call: BoundCall, on_miss: str, ladder: bool = False, usage: Usage | None = None) -> None:
-    """With `ladder`, a tuning at a nearby token count will do. The call is counted in `usage`."""
+def launch(
+    call: BoundCall,
+    on_miss: str,
+    ladder: bool = False,
+    usage: Usage | None = None,
+    unchanged: bool = True,
+) -> None:
+    """With `ladder`, a tuning at a nearby token count will do. The call is counted in `usage`.
+
+    Without `unchanged`, the call's `constant_b` chooses the plan, but is not promised this time.
+    """
     library, stream = call.library, call.library.stream()
     fetched = fetch(library.device, call.native, str(on_miss), stream, ladder, usage)
     plan, size_bytes, _ = fetched
@@ -44,9 +53,10 @@ def launch(call: BoundCall, on_miss: str, ladder: bool = False, usage: Usage | N
         workspace = library.empty((size_bytes + WORKSPACE_ALIGNMENT_BYTES,), "uint8")
         address = library.view(workspace, "workspace").address
         address += -address % WORKSPACE_ALIGNMENT_BYTES
-    _native.launch(plan, call.native, address, size_bytes, stream)
+    native = call.native if unchanged else (*call.native[:4], False)
+    _native.launch(plan, native, address, size_bytes, stream)
     call.finish()
     if usage is not None:
         usage.count(fetched.missed())
     for observe in observers:
-        observe(call.native)
+        observe(native)

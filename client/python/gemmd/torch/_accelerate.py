@@ -122,7 +122,7 @@ def accelerate(
         if is_free and (cls := _fp8_layers.take(module, on_miss, folders.get(module))):
             _change_class(module, cls)
         if (packed := settings_of(module)) is not None:
-            packed.on_miss, packed.fuse = on_miss, fuse
+            packed.on_miss, packed.fuse, packed.constant_b = on_miss, fuse, bool(constant_b)
     summary = summarize(model)
     if summary.weights and summary.share < 0.5:
         _warn_once(round(100 * (1 - summary.share)))

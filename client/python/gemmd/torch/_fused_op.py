@@ -9,7 +9,7 @@ from gemmd._usage import Usage
 from gemmd.torch import _fused
 from gemmd.torch._attribution import settings_of_weight, usage_of_sizes
 from gemmd.torch._forms import Form, result_columns
-from gemmd.torch._packed_settings import usage_of_data
+from gemmd.torch._packed_settings import constancy_of, usage_of_data
 
 # This costs each call far less than torch.library.custom_op does.
 _library = torch.library.Library("gemmd", "FRAGMENT")  # type: ignore[no-untyped-call]
@@ -41,11 +41,11 @@ def _run(
     *fields: Any,
 ) -> list[Tensor]:
     form = Form._make((*fields[:-1], tuple(fields[-1])))
-    usages, constant_b = [], not form.packed
-    for weight in weights:
-        if form.packed:
-            usages.append(usage_of_data(weight) or Usage())
-            continue
+    usages, constant_b = [], True
+    if form.packed:
+        usages = [usage_of_data(weight) or Usage() for weight in weights]
+        stored, constant_b = map(all, zip(*map(constancy_of, weights, scales), strict=True))
+    for weight in () if form.packed else weights:
         settings = settings_of_weight(weight)
         usages.append(usage_of_sizes(*weight.shape) if settings is None else settings.usage)
         constant_b &= _is_constant(weight, settings, stored)

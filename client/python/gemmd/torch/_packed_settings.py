@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from gemmd._packed import Form
 from gemmd._usage import Usage
 from gemmd.torch._attribution import running
+from gemmd.torch._constancy import LastUse
 
 
 class Held(NamedTuple):
@@ -22,7 +24,7 @@ class Held(NamedTuple):
 class PackedSettings:
     """What such a module holds beside its own attributes, as `_gemmd_packed`."""
 
-    fuse = True  # Until `accelerate` says otherwise.
+    fuse = constant_b = True  # Until `accelerate` says otherwise.
 
     def __init__(self, on_miss: str, quantize_a: str) -> None:
         self.on_miss, self.quantize_a = on_miss, quantize_a
@@ -37,6 +39,7 @@ class PackedSettings:
 
 _modules: weakref.WeakSet[nn.Module] = weakref.WeakSet()
 _by_address: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+_last_uses: weakref.WeakKeyDictionary[nn.Module, dict[str, LastUse]] = weakref.WeakKeyDictionary()
 
 
 def settings_of(module: nn.Module) -> PackedSettings | None:
@@ -48,23 +51,51 @@ def attach(module: Any, settings: PackedSettings) -> None:
     _modules.add(module)
 
 
-def _usage_in(module: nn.Module, address: int) -> Usage | None:
+def _address(tensor: Tensor | None) -> int | None:
+    return None if tensor is None else tensor.untyped_storage().data_ptr()
+
+
+def _place_in(module: nn.Module, address: int) -> tuple[Any, str] | None:
     settings = settings_of(module)
-    for name, held in settings.weights.items() if settings else ():
-        if getattr(module, name).untyped_storage().data_ptr() == address:
+    for name in settings.weights if settings else ():
+        if _address(getattr(module, name)) == address:
             _by_address[address] = module
-            return held.usage
+            return module, name
     return None
+
+
+def _place_of(data: Tensor) -> tuple[Any, str] | None:
+    """The module that has a weight in this memory, and the name of the attribute."""
+    address = data.untyped_storage().data_ptr()
+    if (last := _by_address.get(address)) is not None and (place := _place_in(last, address)):
+        return place
+    return next(filter(None, (_place_in(module, address) for module in list(_modules))), None)
 
 
 def usage_of_data(data: Tensor) -> Usage | None:
     """An eager layer says that it is running. In compiled code, its weight gives it away."""
-    if running.usage is not None:
+    if running.usage is not None or (place := _place_of(data)) is None:
         return running.usage
-    address = data.untyped_storage().data_ptr()
-    if (last := _by_address.get(address)) is not None and (usage := _usage_in(last, address)):
-        return usage
-    return next(filter(None, (_usage_in(module, address) for module in list(_modules))), None)
+    module, name = place
+    usage: Usage = module._gemmd_packed.weights[name].usage
+    return usage
+
+
+def constancy_of(data: Tensor, scale: Tensor | None) -> tuple[bool, bool]:
+    """Whether calls with this weight may promise `constant_b`, and whether this one does.
+
+    The module's own buffers are asked, since a compiler's views of them count no writes.
+    """
+    if (place := _place_of(data)) is None:
+        return False, False
+    module, name = place
+    own = {each: module._buffers.get(each) for each in (name, f"{name}_scale")}
+    is_own = list(map(_address, own.values())) == [_address(data), _address(scale)]
+    if not (is_own and module._gemmd_packed.constant_b):
+        return False, False
+    uses = _last_uses.setdefault(module, defaultdict(LastUse))
+    unchanged = [uses[each].is_unchanged(array) for each, array in own.items() if array is not None]
+    return True, all(unchanged)
 
 
 def new_module(base: type, forward: Callable[..., Tensor] | None) -> nn.Module:
