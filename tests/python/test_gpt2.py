@@ -88,3 +88,21 @@ def test_bf16_gpt2_is_as_close_to_float64_as_pytorch_is(device, way):
     with torch.no_grad():
         inferred = model(tokens).logits
     assert relative_error(inferred, exact[0]) <= 1.5 * relative_error(theirs[0], exact[0])
+
+
+def test_under_enable_bf16_gpt2_is_at_most_twice_as_far_from_float64(device):
+    sizes = {"n_embd": 96, "vocab_size": 1001} if device == "cpu" else {}
+    config = transformers.GPT2Config(n_layer=2, bos_token_id=0, eos_token_id=0, **sizes)
+    with torch.device(device):
+        model = transformers.GPT2LMHeadModel(config).bfloat16().eval()
+        tokens = torch.randint(config.vocab_size, (2, 100))
+    exact, theirs = step(copy.deepcopy(model).double(), tokens), step(model, tokens)
+    before = gemmd.torch.calls().taken
+    gemmd.torch.enable(on_miss="never")
+    try:
+        ours = step(model, tokens)
+    finally:
+        gemmd.torch.disable()
+    assert gemmd.torch.calls().taken - before >= 3 * (4 * 2 + 1)
+    for got, plain, wanted in zip(ours, theirs, exact, strict=True):
+        assert relative_error(got, wanted) <= 2 * relative_error(plain, wanted)

@@ -14,7 +14,6 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map_only
 
 import gemmd.torch
-from observing import launched
 
 # The operators that are overridden, and those that come down to them.
 NAMES = {"mm", "addmm", "bmm", "baddbmm", "matmul", "einsum", "tensordot", "nn.functional.linear"}
@@ -27,10 +26,10 @@ each_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 @pytest.fixture(autouse=True)
 def _enabled():
     gemmd.torch.enable(on_miss="never")
-    with launched() as calls:
-        yield
+    before = gemmd.torch.calls().taken  # An observer would keep every call in Python.
+    yield
     gemmd.torch.disable()
-    assert calls, "gemmd took none of this test's calls"
+    assert gemmd.torch.calls().taken > before, "gemmd took none of this test's calls"
 
 
 def apply(function, sample, convert=torch.clone, **more):
@@ -60,6 +59,27 @@ def test_every_sample_of_every_type_gives_pytorchs_result(op, device):
                 assert_close(got, apply(op, sample, torch.Tensor.double))
             else:
                 assert torch.equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        ("torch._scaled_mm", "cpu"),
+        pytest.param("torch._scaled_mm", "cuda", marks=pytest.mark.gpu),
+        pytest.param("torch._scaled_mm_v2", "cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_every_scaled_sample_gives_pytorchs_result(name, device):
+    (op,) = (op for op in op_db if op.name == name)
+    # The older operator's samples have FP8 results, which are left to PyTorch.
+    more = {"out_dtype": torch.bfloat16} if name == "torch._scaled_mm" else {}
+    samples = list(op.sample_inputs(device, torch.float8_e4m3fn))
+    ours = [apply(op, sample, lambda each: each, **more) for sample in samples]
+    gemmd.torch.disable()
+    for got, sample in zip(ours, samples, strict=True):
+        expected = apply(op, sample, lambda each: each, **more)
+        assert (got.dtype, got.stride()) == (expected.dtype, expected.stride())
+        assert_close(got, expected)
 
 
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
