@@ -24,6 +24,7 @@ from gemmd.torch import (
 )
 from gemmd.torch._expert_layer import activation_name
 from mixtures import FAMILIES, mixture
+from observing import launched
 
 pytestmark = pytest.mark.filterwarnings("error::gemmd.torch.FallbackWarning")
 
@@ -83,7 +84,9 @@ def test_a_mixture_gives_pytorchs_outputs_and_gradients(family, compiled, device
     accelerate(model, on_miss="never")
     torch.compiler.reset()
     run = torch.compile(model, fullgraph=True, backend="aot_eager") if compiled else model
-    assert_close(logits_and_gradients(model, run), exact)
+    with launched() as calls:
+        assert_close(logits_and_gradients(model, run), exact)
+    assert {call["grouping"] for call in calls} == {"none", "rows", "sums"}
     assert set(calls_of(model)) == {3}
     with torch.no_grad():
         assert (
@@ -113,13 +116,25 @@ def test_inductor_compiles_both_passes(device):
     assert calls_of(model) == [3, 3, 0, 0]
 
 
+@pytest.fixture
+def unwritten_is_nan():
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(before)
+
+
+@pytest.mark.usefixtures("unwritten_is_nan")
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
 @pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])
-def test_a_choice_of_another_ranks_expert_adds_nothing(family):
+def test_a_choice_of_another_ranks_expert_adds_nothing(family, compiled):
     model, ids = mixture(family), torch.tensor([[6, 0], [6, 6], [5, 6], [0, 5]])
     exact = results_without_absent_experts(experts_of(in_float64(model)), ids)
     experts = experts_of(accelerate(model, on_miss="never"))
-    assert_close(experts_results(experts, ids), exact)
-    assert_close(experts_results(experts, torch.where(ids == 6, -1, ids)), exact)
+    torch.compiler.reset()
+    run = torch.compile(experts, fullgraph=True, backend="aot_eager") if compiled else experts
+    assert_close(experts_results(experts, ids, run), exact)
+    assert_close(experts_results(experts, torch.where(ids == 6, -1, ids), run), exact)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -200,6 +215,17 @@ def test_a_gradient_can_be_differentiated_again():
     model = mixture("mixtral")
     exact = second_gradients(experts_of(in_float64(model)))
     assert_close(second_gradients(experts_of(accelerate(model, on_miss="never"))), exact)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])
+def test_a_trace_can_be_saved_and_trained(family, tmp_path):
+    model, ids = mixture(family), torch.tensor([[6, 0], [1, 2], [5, 1]])
+    exact = results_without_absent_experts(experts_of(in_float64(model)), ids)
+    experts = experts_of(accelerate(model, on_miss="never"))
+    example = (torch.randn(3, 32), ids, torch.rand(3, 2))
+    torch.jit.trace(experts, example, check_trace=False).save(tmp_path / "experts.pt")
+    assert_close(experts_results(torch.jit.load(tmp_path / "experts.pt"), ids), exact)
 
 
 def test_autocast_runs_the_experts_in_its_type():

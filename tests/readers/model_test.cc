@@ -115,8 +115,10 @@ TEST(Model, AStackOfExpertsIsOneProblemForEachPass) {
       UnorderedElementsAre("16x512x128 TN bf16 batch=8 silu gate grouping=dispatch top_k=2 *2",
                            "16x1024x128 TN bf16 batch=8 grouping=dispatch top_k=2 *2",
                            "16x128x512 TN bf16 batch=8 grouping=combine top_k=2 *2",
-                           "16x128x1024 NN bf16 batch=8 grouping=combine top_k=2 *2",
-                           "16x512x128 NN bf16 batch=8 grouping=dispatch top_k=2 *2",
+                           "32x1024x128 TN bf16 batch=8 grouping=rows *2",
+                           "32x128x512 TN bf16 batch=8 grouping=rows *2",
+                           "32x128x1024 NN bf16 batch=8 grouping=rows *2",
+                           "32x512x128 NN bf16 batch=8 grouping=rows *2",
                            "1024x128x32 NT bf16 batch=8 grouping=sums *2",
                            "128x512x32 NT bf16 batch=8 grouping=sums *2"));
   EXPECT_THAT(routed({}, R"(, "hidden_act": "gelu")"), Contains(HasSubstr(" gelu gate ")));

@@ -30,6 +30,8 @@ Recipe backward_recipe(const Recipe& recipe) {
   return is_fp8(recipe.activations) ? recipe : plain_recipe(recipe.activations);
 }
 
+}  // namespace
+
 Problem input_gradient_of(const LinearLayer& layer, int64_t tokens) {
   const Recipe recipe = backward_recipe(layer.recipe);
   return {.m = tokens,
@@ -62,8 +64,6 @@ Problem weight_gradient_of(const LinearLayer& layer, int64_t tokens) {
   }
   return problem;
 }
-
-}  // namespace
 
 std::vector<int64_t> token_counts(const ReadOptions& options) {
   std::vector<int64_t> counts = options.tokens;
@@ -120,6 +120,9 @@ void add_layer(const LinearLayer& layer, const ReadOptions& options, ProblemSet&
       continue;
     }
     add(forward_of(layer, tokens), "");
+    if (options.train && is_whole) {
+      add(forward_of(layer, tokens), ":sorted");
+    }
     if (options.train) {
       add(input_gradient_of(layer, tokens), ":dgrad");
       add(weight_gradient_of(layer, tokens), ":wgrad");

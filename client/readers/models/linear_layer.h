@@ -31,6 +31,9 @@ struct LinearLayer {
   std::optional<Activation> gate = std::nullopt;
 };
 
+Problem input_gradient_of(const LinearLayer& layer, int64_t tokens);
+Problem weight_gradient_of(const LinearLayer& layer, int64_t tokens);
+
 std::vector<int64_t> token_counts(const ReadOptions& options);
 
 // Adds the layer's GEMMs at each token count: the forward pass, and in training both gradients.

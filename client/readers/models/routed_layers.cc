@@ -139,8 +139,12 @@ Problem as_routed(const LinearLayer& layer, Problem problem, std::string_view su
     }
     return p;
   }
-  const bool combines = (layer.grouping == Grouping::kCombine) == suffix.empty();
-  p.grouping = combines ? Grouping::kCombine : Grouping::kDispatch;
+  if (!suffix.empty()) {  // Training sorts the choices by expert.
+    p.grouping = Grouping::kRows;
+    p.m *= layer.experts_per_token;
+    return p;
+  }
+  p.grouping = layer.grouping;
   p.top_k = layer.experts_per_token;
   p.routing_weights_dtype = DType::kF32;
   if (layer.gate) {

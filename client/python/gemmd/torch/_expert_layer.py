@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gemmd.torch import _autocast, _plain_experts
 from gemmd.torch._expert_ops import combine_op, dispatch_op, gated_dispatch_op
+from gemmd.torch._sorted_experts import first_product, last_product, order_of
 
 # By the names of the classes, of PyTorch's and of transformers', that compute them.
 _ACTIVATIONS = {
@@ -67,6 +68,20 @@ def _projection(module: Any, name: str, dtype: torch.dtype | None) -> tuple[Tens
     return stack if module.is_transposed else stack.mT, bias
 
 
+def _is_kept() -> bool:
+    """Whether this is a trace or an export, which can hold no gradient but an op's own."""
+    return torch._C._is_tracing() or torch.compiler.is_exporting()
+
+
+# To code that it traces, the compiler always says that it is exporting. This has it run instead.
+_is_kept._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _activated(module: Any, rows: Tensor) -> Tensor:
+    activated: Tensor = module._apply_gate(rows) if module.has_gate else module.act_fn(rows)
+    return activated
+
+
 def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_miss: str) -> Tensor:
     """The compiler traces this."""
     kind = hidden.device.type
@@ -80,14 +95,18 @@ def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_mi
     activation = fusable_activation(module)
     tensors = (x, weights, first, down, first_bias, down_bias)
     trains = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    has_norm = getattr(module, "has_post_expert_norm", False)
+    if trains and not _is_kept():
+        order = order_of(ids, down.shape[0])
+        rows = _activated(module, first_product(order, x, first, first_bias, on_miss))
+        norm = module._apply_post_expert_norm if has_norm else None
+        return last_product(order, rows, down, down_bias, weights, on_miss, norm).to(hidden.dtype)
     if activation is None or trains:
-        rows = dispatch_op(x, first, first_bias, ids, on_miss)
-        rows = module._apply_gate(rows) if module.has_gate else module.act_fn(rows)
-        rows = rows.to(down.dtype)
+        rows = _activated(module, dispatch_op(x, first, first_bias, ids, on_miss)).to(down.dtype)
     else:
         rows = gated_dispatch_op(x, first, first_bias, ids, activation, on_miss)
 
-    if getattr(module, "has_post_expert_norm", False):
+    if has_norm:
         count = down.shape[0]
         rows = dispatch_op(rows, down, down_bias, ids.reshape(-1, 1), on_miss)
         rows = module._apply_post_expert_norm(rows, ids.flatten().clamp(0, count - 1))

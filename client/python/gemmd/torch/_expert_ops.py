@@ -1,7 +1,7 @@
-"""The products of an expert layer as custom ops, with their gradients.
+"""The products of an expert layer as custom ops.
 
-A token's choices are rows in the order of `ids`, so no op sorts its operands, except the one for a
-weight's gradient. A stack of weights is `[E, K, N]`, with any strides.
+An op with `ids` has a row for each choice, in their order. One with `ends` has the rows sorted by
+expert. A stack of weights is `[E, K, N]`, with any strides.
 """
 
 from collections.abc import Callable
@@ -97,6 +97,21 @@ def combine_op(
     )
 
 
+@torch.library.custom_op("gemmd::stack_rows", mutates_args=())
+def stack_rows_op(
+    rows: Tensor, stack: Tensor, bias: Tensor | None, ends: Tensor, on_miss: str
+) -> Tensor:
+    """Each group of rows times its expert's weight. Rows past the last end are left unwritten."""
+    call = {"a": rows.contiguous(), "b": stack, "bias": bias, "ends": ends}
+    return _run(
+        stack,
+        on_miss,
+        lambda: _plain_experts.stack_rows(rows, stack, bias, ends),
+        grouping="rows",
+        **call,
+    )
+
+
 @torch.library.custom_op("gemmd::stack_grad", mutates_args=())
 def stack_grad_op(a: Tensor, b: Tensor, ends: Tensor, stack: Tensor, on_miss: str) -> Tensor:
     """`a.T @ b` over each group of rows. `stack` only tells whose gradient it is."""
@@ -119,6 +134,11 @@ def _combine_shape(rows: Tensor, stack: Tensor, bias: object, ids: Tensor, *othe
     return rows.new_empty((ids.shape[0], stack.shape[2]))
 
 
+@stack_rows_op.register_fake
+def _stack_rows_shape(rows: Tensor, stack: Tensor, *others: object) -> Tensor:
+    return rows.new_empty((rows.shape[0], stack.shape[2]))
+
+
 @stack_grad_op.register_fake
 def _stack_grad_shape(a: Tensor, b: Tensor, ends: Tensor, *others: object) -> Tensor:
     return a.new_empty((ends.shape[0], a.shape[1], b.shape[1]))
@@ -129,10 +149,15 @@ def _choice_flops(rows: Any, stack: Any, bias: Any, ids: Any, *others: Any, **na
     return int(2 * ids[0] * ids[1] * stack[1] * stack[2])
 
 
+def _stack_rows_flops(rows: Any, stack: Any, *others: object, **named: object) -> int:
+    return int(2 * rows[0] * stack[1] * stack[2])
+
+
 def _stack_grad_flops(a: Any, b: Any, *others: object, **named: object) -> int:
     return int(2 * a[0] * a[1] * b[1])
 
 
 for _op in (dispatch_op, gated_dispatch_op, combine_op):
     register_flop_formula(_op._opoverload.overloadpacket)(_choice_flops)
+register_flop_formula(stack_rows_op._opoverload.overloadpacket)(_stack_rows_flops)
 register_flop_formula(stack_grad_op._opoverload.overloadpacket)(_stack_grad_flops)

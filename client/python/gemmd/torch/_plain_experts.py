@@ -26,6 +26,11 @@ def combine(
     return weighted_sum(dispatch(rows, stack, bias, ids.reshape(-1, 1)), ids, weights, len(stack))
 
 
+def stack_rows(rows: Tensor, stack: Tensor, bias: Tensor | None, ends: Tensor) -> Tensor:
+    ids = torch.searchsorted(ends, torch.arange(len(rows), device=ends.device), right=True)
+    return dispatch(rows, stack, bias, ids[:, None])
+
+
 def sums(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
     edges = [0, *ends.tolist()]
     groups = map(slice, edges, edges[1:])
