@@ -98,3 +98,41 @@ class Block(torch.nn.Module):
 
     def forward(self, *inputs):
         return self.function(self, *inputs)
+
+
+class Adapted(torch.nn.Module):
+    """A frozen layer with a LoRA adapter, which may have a wider type."""
+
+    def __init__(self, outputs, rank, scale, dtype):
+        super().__init__()
+        self.base, self.scale = (
+            torch.nn.Linear(32, outputs, dtype=dtype).requires_grad_(False),
+            scale,
+        )
+        self.down, self.up = torch.nn.Linear(32, rank, False), torch.nn.Linear(rank, outputs, False)
+
+    def forward(self, x):
+        out = self.base(x) + self.up(self.down(x.to(self.down.weight.dtype))) * self.scale
+        return out.to(x.dtype)
+
+
+def both_passes(model, x, run=None):
+    """Checks the gradients against float64. Returns each pass's launches, as problems."""
+
+    def gradients(model, run, x):
+        x = x.detach().requires_grad_()
+        with launched() as forward:
+            out = run(x)
+        weights = torch.linspace(-1, 1, out.numel()).view(out.shape).to(out)
+        wanted = [x, *(each for each in model.parameters() if each.requires_grad)]
+        with launched() as backward:
+            return torch.autograd.grad(out, wanted, weights), forward, backward
+
+    twin = in_float64(model)
+    got, forward, backward = gradients(model, compiled(model) if run is None else run, x)
+    assert_close(got, gradients(twin, twin, x.double())[0], x.dtype)
+    return forward, backward
+
+
+def sizes(calls):
+    return [(call["m"], call["n"], call["k"]) for call in calls]

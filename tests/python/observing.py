@@ -10,11 +10,12 @@ from gemmd import _launch, _native
 
 @contextmanager
 def launched() -> Iterator[list[dict[str, Any]]]:
-    """Each call is its problem, with `constant_b` beside it."""
+    """Each call is its problem, with `alpha` and `constant_b` beside it."""
     calls: list[dict[str, Any]] = []
 
     def note(call: Any) -> None:
-        calls.append(json.loads(_native.problem(call, False)) | {"constant_b": call[4]})
+        problem = json.loads(_native.problem(call, False))
+        calls.append(problem | {"alpha": call[2], "constant_b": call[4]})
 
     _launch.observers.append(note)
     try:

@@ -42,7 +42,7 @@ def logits_of(model):
 
 def unlisted(calls, listed):
     fields = calls[0].keys() & listed[0].keys()
-    assert {"m", "activation", "gate", "residual", "n2"} <= fields
+    assert {"m", "a_alignment", "activation", "gate", "residual", "n2"} <= fields
     problems = [{field: problem[field] for field in fields} for problem in listed]
     return [call for call in calls if {field: call[field] for field in fields} not in problems]
 
@@ -60,8 +60,9 @@ def test_a_compiled_model_asks_only_for_what_is_listed(
     assert unlisted(calls, daemon.gemmctl("shapes", tmp_path, "--tokens", "8", "--fuse")) == []
 
 
-def test_compiled_training_asks_only_for_what_is_listed(daemon, tmp_path):
-    model = saved(tmp_path, "llama", "ForCausalLM", GROUPED)
+@pytest.mark.parametrize("vocabulary", [64, 67])
+def test_compiled_training_asks_only_for_what_is_listed(vocabulary, daemon, tmp_path):
+    model = saved(tmp_path, "llama", "ForCausalLM", GROUPED | {"vocab_size": vocabulary})
     with launched() as calls:
         logits_of(compiled(model)).square().sum().backward()
     assert "silu gate kept" in map(kind_of, calls)

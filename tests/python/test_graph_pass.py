@@ -10,7 +10,18 @@ from torch import nn
 from torch.nn import functional as F
 
 from accuracy import normal
-from fusing import Block, assert_close, compiled, in_float64, inferred, kind_of, trained
+from fusing import (
+    Adapted,
+    Block,
+    assert_close,
+    both_passes,
+    compiled,
+    in_float64,
+    inferred,
+    kind_of,
+    sizes,
+    trained,
+)
 from gemmd.torch import accelerate, linear, report
 from observing import launched
 
@@ -183,6 +194,45 @@ def test_an_adapter_shares_its_layers_call_and_adds_to_its_result(device):
     model.up = accelerate(nn.Linear(4, 16, bias=False).to(device), on_miss="never")
     assert inferred(model, tokens(device)) == ["2 weights", "residual"]
     assert trained(model, tokens(device)) == ["2 weights", "residual"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dynamic"), [(torch.float32, False), (torch.float32, True), (torch.bfloat16, False)]
+)
+def test_adapters_of_one_input_share_three_products(dtype, dynamic, device):
+    members = {"q": (48, 8, 0.5), "k": (40, 4, 3.0), "v": (40, 4, 2)}
+    model = Block(
+        lambda m, x: torch.cat([m.q(x), m.k(x).tanh() * m.v(x)], -1),
+        **{name: Adapted(*settings, dtype) for name, settings in members.items()},
+    )
+    model = accelerate(model.to(device), on_miss="never")
+    x = normal(2, 3, 32, dtype=dtype, device=device)
+    with torch._dynamo.config.patch(specialize_float=True):
+        forward, backward = map(sizes, both_passes(model, x, compiled(model, dynamic=dynamic)))
+    assert sorted(forward) == [(6, 16, 32), (6, 40, 4), (6, 40, 4), (6, 48, 8), (6, 128, 32)]
+    assert {(6, 32, 16), (16, 32, 6)} <= set(backward)
+    assert len(backward) == 3 * 3 + 2
+    assert all(layer.hits + layer.misses > 0 for layer in report(model).taken)
+
+
+def test_an_adapters_factor_goes_into_its_products_in_both_passes():
+    model = accelerate(Adapted(48, 4, 0.25, torch.float32), on_miss="never")
+    forward, backward = both_passes(model, normal(2, 3, 32))
+    scaled = [call for call in forward + backward if call["alpha"] == 0.25]
+    assert sorted(sizes(scaled)) == [(6, 4, 48), (6, 48, 4), (48, 4, 6)]
+
+
+def test_with_many_tokens_an_adapter_has_its_own_call():
+    model = block(lambda m, x: m.a(x) + m.up(m.thin(x)), bias=False)
+    model.up = accelerate(nn.Linear(4, 16, bias=False), on_miss="never")
+    assert inferred(model, normal(2, 300, 16)) == ["plain", "plain", "residual"]
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_both_gradients_read_unaligned_rows_from_one_padded_copy(fuse, device):
+    model = accelerate(nn.Sequential(nn.Linear(16, 35)).to(device), on_miss="never", fuse=fuse)
+    _, backward = both_passes(model, tokens(device))
+    assert [call["a_alignment"] for call in backward] == [16 if fuse else 4] * 2
 
 
 def test_a_bias_that_is_added_apart_is_taken():

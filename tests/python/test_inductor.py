@@ -13,7 +13,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.nn import functional as F
 
 from accuracy import normal
-from fusing import Block, compiled, inferred, trained
+from fusing import Adapted, Block, both_passes, compiled, inferred, sizes, trained
 from gemmd.torch import accelerate, record
 from gemmd.torch._graph_pass import install
 
@@ -67,6 +67,16 @@ def test_a_compiled_block_makes_four_calls(device, tmp_path):
         ("0", "true", "false", "1"),
     ]
     assert trained(model, x, run=run) == [kind.replace("gate", "gate kept") for kind in kinds]
+
+
+def test_a_backward_pass_with_joined_adapters_and_padded_rows_compiles(device):
+    members = {name: Adapted(48, 4, 0.5, torch.float32) for name in "qk"}
+    model = Block(lambda m, x: m.head(m.q(x) * m.k(x)).sin(), head=nn.Linear(48, 35), **members)
+    model = accelerate(model.to(device), on_miss="never")
+    x = normal(2, 3, 32, device=device)
+    _, backward = both_passes(model, x, torch.compile(model, fullgraph=True))
+    assert {(6, 32, 8), (8, 32, 6)} <= set(sizes(backward))
+    assert {call["a_alignment"] for call in backward} == {16}
 
 
 def test_a_program_that_is_not_accelerated_is_fused_once_that_is_installed(device):

@@ -102,6 +102,9 @@ class FusedLayers {
     }
     for (const auto& [path, layer] : by_path_) {
       add_activated(*layer);
+      if (options_.train) {
+        add_padded_gradients(*layer);
+      }
       if (is_named(*layer, kBeforeResidual)) {
         add(*layer, ":residual", {.residual = true});
       }
@@ -199,6 +202,24 @@ class FusedLayers {
         LinearLayer all = *alike.front();
         all.n += fused.n2 + fused.n3;
         add(all, ":shared", fused);
+      }
+    }
+  }
+
+  // Where the rows of the output's gradient are not aligned, both products read one padded copy.
+  void add_padded_gradients(const LinearLayer& layer) {
+    if (layer.recipe != plain_recipe(layer.recipe.weights) ||
+        checked(input_gradient_of(layer, 1)).a_alignment == kMaxAlignmentBytes) {
+      return;
+    }
+    for (const int64_t tokens : token_counts(options_)) {
+      Problem input = input_gradient_of(layer, tokens);
+      Problem weight = weight_gradient_of(layer, tokens);
+      input.a_alignment = kMaxAlignmentBytes;
+      (layer.layout == Layout::kNN ? weight.b_alignment : weight.a_alignment) = kMaxAlignmentBytes;
+      for (Problem problem : {input, weight}) {
+        problem.fast_math = options_.fields.contains("fast_math");
+        set_.add(checked(problem), layer.count, layer.name + ":padded", layer.way);
       }
     }
   }

@@ -158,7 +158,7 @@ def forward(
 
     Args:
         biases: One for each product, so two where one weight has both halves of a gate.
-        usages: One for each weight.
+        usages: One for each weight, or for each of those that the only one was joined from.
         scales: One for each quantised weight.
     """
     inputs = (x, residual, *weights, *biases, *scales)
@@ -183,7 +183,7 @@ def forward(
         except Error as error:
             route = type(error)(*error.args)
         else:
-            fused = _what_is_fused(form, len(weights), residual is not None)
+            fused = _what_is_fused(form, len(usages), residual is not None)
             for usage in usages:
                 usage.count(route.missed)
                 usage.fused.update(fused)

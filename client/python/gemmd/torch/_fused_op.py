@@ -15,8 +15,8 @@ from gemmd.torch._packed_settings import constancy_of, usage_of_data
 _library = torch.library.Library("gemmd", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define(  # type: ignore[no-untyped-call]
     "fused_linear(Tensor x, Tensor[] weights, Tensor?[] biases, Tensor? residual,"
-    " Tensor?[] scales, str on_miss, bool stored, bool transposed, str activation, str pairing,"
-    " bool keeps, float alpha, str quantize_a, str[] packed) -> Tensor[]"
+    " Tensor?[] scales, str on_miss, bool stored, bool is_joined, bool transposed, str activation,"
+    " str pairing, bool keeps, float alpha, str quantize_a, str[] packed) -> Tensor[]"
 )
 
 
@@ -38,6 +38,7 @@ def _run(
     scales: list[Tensor | None],
     on_miss: str,
     stored: bool,
+    is_joined: bool,
     *fields: Any,
 ) -> list[Tensor]:
     form = Form._make((*fields[:-1], tuple(fields[-1])))
@@ -49,6 +50,9 @@ def _run(
         settings = settings_of_weight(weight)
         usages.append(usage_of_sizes(*weight.shape) if settings is None else settings.usage)
         constant_b &= _is_constant(weight, settings, stored)
+    if is_joined:
+        weights, biases = [torch.cat(weights, 1 if form.transposed else 0)], [None]
+        stored = constant_b = False
     return _fused.forward(
         form, x, weights, biases, residual, on_miss, usages, stored, constant_b, scales
     )

@@ -38,6 +38,15 @@ def are_equal(first: Any, second: Any) -> bool:
     return statically_known_true(sym_eq(first, second))
 
 
+def number(size: Any) -> int:
+    """A size's value, or 0 if that can vary."""
+    return int(size.node.maybe_as_int() or 0) if isinstance(size, torch.SymInt) else int(size)
+
+
+def columns_of(node: Node) -> int:
+    return number(value(node).shape[-1])
+
+
 def is_dense(tensor: Tensor) -> bool:
     return bool(torch._prims_common.is_contiguous_or_false(tensor))
 

@@ -18,11 +18,14 @@ from gemmd.torch._graph_nodes import (
     elements_of,
     is_dense,
     is_tensor,
+    number,
     size_arguments,
     untransposed,
     value,
     writes,
 )
+
+_MOST_THIN_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Product:
     kept: tuple[Node, ...] = ()  # The nodes that the further results stand for.
     siblings: tuple[Node, ...] = ()  # Those that lie side by side in the result.
     scales: tuple[Node | None, ...] = ()  # One for each quantised weight.
+    is_joined: bool = False  # The siblings' weights are copied into one at each call.
 
     @property
     def is_plain(self) -> bool:
@@ -74,6 +78,11 @@ class Product:
 
 # Each by the node whose elements it yields, in their order.
 Products = dict[Node, Product]
+
+
+def is_thin(columns: Any, wide: Any) -> bool:
+    """Whether a product between these two sizes costs little but a pass over its wide side."""
+    return 0 < number(columns) <= min(_MOST_THIN_COLUMNS, number(wide) // 4)
 
 
 def can_stand_for(product: Product, node: Node) -> bool:
@@ -162,6 +171,10 @@ def _packed_product_at(node: Node) -> Product | None:
     return product if can_stand_for(product, node) else None
 
 
+def _is_gradient(node: Node) -> bool:
+    return node.target is torch.ops.gemmd.linear.default and any(node.args[6:])
+
+
 def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
     args: Any = node.args
     if node.target is torch.ops.gemmd.packed.default and any(args[9:]):
@@ -170,7 +183,9 @@ def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
         x, matrix, bias, on_miss = args[:4]
         weight, transposed = untransposed(matrix)
         # A graph that writes a weight does so in its last nodes, or earlier and in place.
-        stored = any(args[5:]) and weight.op == "placeholder" and not any(map(writes, weight.users))
+        stored = (
+            any(args[5:6]) and weight.op == "placeholder" and not any(map(writes, weight.users))
+        )
     elif aten_on_miss and node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs:
         bias, x, matrix = args if len(args) == 3 else (None, args[0], args[1])
         if not (is_tensor(x) and is_dense(value(x))):
@@ -188,7 +203,13 @@ def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
 
 
 def find_products(graph: Graph, aten_on_miss: str | None) -> Products:
-    found = ((node, _product_at(node, aten_on_miss)) for node in graph.nodes)
+    """All but the gradients of layers' inputs."""
+    found = ((n, _product_at(n, aten_on_miss)) for n in graph.nodes if not _is_gradient(n))
+    return {node: product for node, product in found if product is not None}
+
+
+def find_gradients(graph: Graph) -> Products:
+    found = ((node, _product_at(node, None)) for node in graph.nodes if _is_gradient(node))
     return {node: product for node, product in found if product is not None}
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from typing import Any
 
 import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -11,35 +10,32 @@ from torch.fx import Graph, Node
 from gemmd.torch._forms import INTERLEAVED, PAIRINGS
 from gemmd.torch._fused_op import fused_op
 from gemmd.torch._graph_activations import take_activations
-from gemmd.torch._graph_nodes import are_equal, aten, size_arguments, value
-from gemmd.torch._graph_products import Product, find_products, take_biases, take_residuals
+from gemmd.torch._graph_builder import Builder
+from gemmd.torch._graph_gradients import rearrange_gradients
+from gemmd.torch._graph_nodes import are_equal, aten, value
+from gemmd.torch._graph_products import (
+    Product,
+    Products,
+    find_gradients,
+    find_products,
+    take_biases,
+    take_residuals,
+)
 from gemmd.torch._graph_siblings import needs_own_memory, take_siblings
 
 
-class _Writer:
-    """Adds the nodes of one product, with the shapes and the origin that Inductor expects."""
+class _Writer(Builder):
+    """Adds the nodes of one product before `root`, whose elements it yields."""
 
-    def __init__(self, product: Product) -> None:
-        self._product, self._graph = product, product.first.graph
-
-    def _call(self, op: Any, *args: Any, **kwargs: Any) -> Node:
-        node = self._graph.call_function(op, args, kwargs)
-        origin = self._product.first.meta
-        node.meta |= {key: origin[key] for key in ("stack_trace", "custom") if key in origin}
-        with value(self._product.x).fake_mode:
-            node.meta["val"] = op(*torch.fx.map_arg(args, value), **kwargs)
-        return node
-
-    def _shaped(self, node: Node, shape: Any) -> Node:
-        if are_equal(tuple(value(node).shape), tuple(shape)):
-            return node
-        return self._call(aten.reshape.default, node, size_arguments(self._graph, shape))
+    def __init__(self, product: Product, root: Node) -> None:
+        super().__init__(product.first, root)
+        self._product, self._root = product, root
 
     def _part(self, node: Node, part: slice, is_copied: bool) -> Node:
-        view = self._call(aten.slice.Tensor, node, -1, part.start, part.stop, part.step or 1)
+        view = self.call(aten.slice.Tensor, node, -1, part.start, part.stop, part.step or 1)
         if not is_copied:
             return view
-        return self._call(aten.clone.default, view, memory_format=torch.contiguous_format)
+        return self.call(aten.clone.default, view, memory_format=torch.contiguous_format)
 
     def _biases(self) -> list[Node | None]:
         pairing, biases = self._product.form.pairing, self._product.biases
@@ -54,39 +50,46 @@ class _Writer:
         columns = product.columns // 2 if product.form.pairing in PAIRINGS else product.columns
         if product.residual is None or are_equal(value(product.residual).shape[-1:], (columns,)):
             return product.residual
-        return self._call(aten.reshape.default, product.residual, [-1, columns])
+        return self.call(aten.reshape.default, product.residual, [-1, columns])
 
-    def write(self, root: Node) -> dict[Node, Node]:
+    def write(self) -> dict[Node, Node]:
         """Returns the new node for each one that the product stands for."""
         product = self._product
         tensors = (product.x, list(product.weights), self._biases(), self._residual())
-        choices = (product.on_miss, product.stored, *product.form[:-1], list(product.form.packed))
-        call = self._call(fused_op, *tensors, list(product.scales), *choices)
-        results = [self._call(operator.getitem, call, i) for i in range(len(value(call)))]
-        new = dict(zip((root, *product.kept), results, strict=True))
+        form = (*product.form[:-1], list(product.form.packed))
+        choices = (product.on_miss, product.stored, product.is_joined, *form)
+        call = self.call(fused_op, *tensors, list(product.scales), *choices)
+        results = [self.call(operator.getitem, call, i) for i in range(len(value(call)))]
+        new = dict(zip((self._root, *product.kept), results, strict=True))
         if product.siblings:
             bounds = itertools.pairwise([0, *itertools.accumulate(product.widths)])
             new = {
                 old: self._part(results[0], slice(*ends), needs_own_memory(old))
                 for old, ends in zip(product.siblings, bounds, strict=True)
             }
-        return {old: self._shaped(node, value(old).shape) for old, node in new.items()}
+        return {old: self.shaped(node, value(old).shape) for old, node in new.items()}
 
 
-def fuse_graph(graph: Graph, aten_on_miss: str | None) -> None:
-    """With `aten_on_miss`, PyTorch's own products are taken too, where there is a gain."""
-    products = find_products(graph, aten_on_miss)
-    if not products:
-        return
-    for take in (take_biases, take_activations, take_residuals, take_siblings):
-        take(graph, products)
+def _write(graph: Graph, products: Products) -> None:
     replacements: dict[Node, Node] = {}
     for root, product in products.items():
-        is_ours = product.first.target is torch.ops.gemmd.linear.default
-        if is_ours or not product.is_plain or root is not product.first:
-            with graph.inserting_before(root):
-                replacements |= _Writer(product).write(root)
+        replacements |= _Writer(product, root).write()
     for old, new in replacements.items():
         old.replace_all_uses_with(new)
     stable_topological_sort(graph)
     graph.eliminate_dead_code()
+
+
+def _needs_fused_op(root: Node, product: Product) -> bool:
+    is_ours = product.first.target is torch.ops.gemmd.linear.default
+    return is_ours or not product.is_plain or root is not product.first
+
+
+def fuse_graph(graph: Graph, aten_on_miss: str | None) -> None:
+    """With `aten_on_miss`, PyTorch's own products are taken too, where there is a gain."""
+    if gradients := find_gradients(graph):
+        _write(graph, rearrange_gradients(graph, gradients))
+    if products := find_products(graph, aten_on_miss):
+        for take in (take_biases, take_activations, take_residuals, take_siblings):
+            take(graph, products)
+        _write(graph, {n: each for n, each in products.items() if _needs_fused_op(n, each)})

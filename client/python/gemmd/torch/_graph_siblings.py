@@ -1,5 +1,6 @@
 """Finds products of one input, such as attention's three or a layer and its adapter."""
 
+import math
 import operator
 from collections import defaultdict
 from dataclasses import replace
@@ -7,8 +8,11 @@ from dataclasses import replace
 from torch.fx import Graph, Node
 
 from gemmd.torch._fused import MOST_SIBLINGS
-from gemmd.torch._graph_nodes import RESHAPES, are_equal, aten, value, writes
-from gemmd.torch._graph_products import Products, kind_of, merged
+from gemmd.torch._graph_nodes import RESHAPES, are_equal, aten, before_reshapes, value, writes
+from gemmd.torch._graph_products import Product, Products, is_thin, kind_of, merged
+
+# With more, an adapter's tiles cost its layer another wave, which is dearer than a launch.
+_MOST_TOKENS_WITH_ADAPTER = 512
 
 # Views that mean the same whatever the strides of their input are.
 _STRIDE_FREE = (
@@ -32,6 +36,26 @@ def _ends_a_run(node: Node) -> bool:
     return writes(node) or "attention" in str(node.target)
 
 
+def _starts_an_adapter(product: Product, inputs: set[Node]) -> bool:
+    """Whether it is thin, and its result is one of these inputs of products."""
+    is_bare = product.biases == (None,) and not product.form.packed
+    k = value(product.x).shape[-1]
+    return is_bare and product.first in inputs and is_thin(product.columns, k)
+
+
+def _has_many_tokens(product: Product) -> bool:
+    """A symbol counts as the size that it was traced with, since only speed depends on this."""
+    sizes = [getattr(getattr(n, "node", None), "hint", n) for n in value(product.x).shape[:-1]]
+    return math.prod(size or 0 for size in sizes) > _MOST_TOKENS_WITH_ADAPTER
+
+
+def _merge(products: Products, group: list[Node], is_joined: bool) -> None:
+    if len(group) > 1 and (product := merged([products[node] for node in group])):
+        for node in group:
+            del products[node]
+        products[product.first] = replace(product, siblings=tuple(group), is_joined=is_joined)
+
+
 def take_siblings(graph: Graph, products: Products) -> None:
     runs: defaultdict[object, list[Node]] = defaultdict(list)
     ends = 0
@@ -39,14 +63,16 @@ def take_siblings(graph: Graph, products: Products) -> None:
         ends += node.op == "call_function" and _ends_a_run(node)
         if (product := products.get(node)) and product.is_plain and product.takes_siblings:
             runs[ends, kind_of(product), product.biases == (None,)].append(node)
+    inputs = {before_reshapes(product.x)[-1] for product in products.values()}
     for run in runs.values():
+        # Each sibling starts a tile, which thin ones could not do.
+        thin = [node for node in run if _starts_an_adapter(products[node], inputs)]
+        if len(thin) > 1 or (thin and _has_many_tokens(products[thin[0]])):
+            run[:] = [node for node in run if node not in thin]
+            _merge(products, thin, is_joined=True)
         run.sort(key=lambda node: -products[node].columns)
-        for start in range(0, len(run) - 1, MOST_SIBLINGS):
-            group = run[start : start + MOST_SIBLINGS]
-            if product := merged([products[node] for node in group]):
-                for node in group:
-                    del products[node]
-                products[product.first] = replace(product, siblings=tuple(group))
+        for start in range(0, len(run), MOST_SIBLINGS):
+            _merge(products, run[start : start + MOST_SIBLINGS], is_joined=False)
 
 
 def needs_own_memory(node: Node) -> bool:

@@ -39,8 +39,12 @@ def linear_op(
     on_miss: str,
     fuse: bool = False,
     stored: bool = False,
+    is_gradient: bool = False,
 ) -> Tensor:
-    """`fuse` offers the product to the graph pass, and `stored` lets that promise `constant_b`."""
+    """`fuse` offers the product to the graph pass, and `stored` lets that promise `constant_b`.
+
+    `is_gradient` tells the pass that the result is the gradient of a layer's input.
+    """
     return _eager.forward(x, weight, bias, on_miss, usage_of_weight(weight))
 
 
@@ -50,23 +54,29 @@ def _linear_shape(x: Tensor, weight: Tensor, *others: object) -> Tensor:
 
 
 @torch.library.custom_op("gemmd::weight_grad", mutates_args=())
-def weight_grad_op(a: Tensor, b: Tensor, with_sums: bool, on_miss: str) -> tuple[Tensor, Tensor]:
-    """`a.T @ b`, and the sums of the columns of `a` or an empty tensor."""
-    a, b = a.contiguous(), b.contiguous()
-    out, sums = _weight_grad_shape(a, b, with_sums, on_miss)
+def weight_grad_op(
+    a: Tensor, b: Tensor, with_sums: bool, on_miss: str, fuse: bool = False, alpha: float = 1.0
+) -> tuple[Tensor, Tensor]:
+    """`alpha * a.T @ b`, and the sums of the columns of `a` or an empty tensor.
+
+    `fuse` offers it to the graph pass. Only in that case are padded rows read in place.
+    """
+    a, b = (m if fuse and _has_padded_rows(m) else m.contiguous() for m in (a, b))
+    out, sums = _weight_grad_shape(a, b, with_sums)
     key = (a.shape[1], b.shape[1], a.dtype, a.device, with_sums)
     usage, cause = usage_of_sizes(*out.shape), _refused_gradients.get(key)
     if cause is None:
         try:
             bias_grad = sums if with_sums else None
-            call = bind(a.t(), b, out=out, bias_grad=bias_grad, fast_math=_eager.allows_tf32(a))
+            fast_math = _eager.allows_tf32(a)
+            call = bind(a.t(), b, out=out, alpha=alpha, bias_grad=bias_grad, fast_math=fast_math)
             launch(call, on_miss, ladder=True, usage=usage)
         except Error as error:
             # Its traceback would keep the tensors.
             cause = type(error)(*error.args)
         else:
             return out, sums
-    torch.mm(a.t(), b, out=out)
+    out.addmm_(a.t(), b, beta=0, alpha=alpha)
     if with_sums:
         torch.sum(a, 0, out=sums)
     _refused_gradients[key] = cause
@@ -74,8 +84,12 @@ def weight_grad_op(a: Tensor, b: Tensor, with_sums: bool, on_miss: str) -> tuple
     return out, sums
 
 
+def _has_padded_rows(matrix: Tensor) -> bool:
+    return matrix.stride(1) == 1 and matrix.stride(0) > matrix.shape[1]
+
+
 def _weight_grad_shape(
-    a: Tensor, b: Tensor, with_sums: bool, on_miss: str
+    a: Tensor, b: Tensor, with_sums: bool, *others: object
 ) -> tuple[Tensor, Tensor]:
     return a.new_empty((a.shape[1], b.shape[1])), a.new_empty(a.shape[1] if with_sums else 0)
 
@@ -84,7 +98,7 @@ weight_grad_op.register_fake(_weight_grad_shape)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, _, ctx.on_miss, *_ = inputs
+    x, weight, _, ctx.on_miss, ctx.fuse, *_ = inputs
     ctx.usage = running.usage
     needs_dx, needs_dw = ctx.needs_input_grad[:2]
     ctx.stored_transposed = weight.stride(0) == 1 and weight.stride(1) != 1
@@ -103,17 +117,19 @@ def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, weight = ctx.saved_tensors
     needs_dx, needs_dw, needs_db, *others = ctx.needs_input_grad
     dx = dw = db = None
-    if needs_dx:
-        dx = linear_op(dy, weight.t(), None, ctx.on_miss) if _suits_op(dy) else dy @ weight
+    if needs_dx and _suits_op(dy):
+        dx = linear_op(dy, weight.t(), None, ctx.on_miss, ctx.fuse, False, ctx.fuse)
+    elif needs_dx:
+        dx = dy @ weight
     dy = as_rows(dy)
     if needs_dw and (torch.is_grad_enabled() or not _suits_op(dy)):
         # The gradient may be differentiated in turn, which the fused op cannot be.
         dw = dy.t() @ as_rows(x)
     elif needs_dw and ctx.stored_transposed:
         # It comes out laid as the weight is, so that autograd need not copy it.
-        dw = weight_grad_op(as_rows(x), dy, False, ctx.on_miss)[0].t()
+        dw = weight_grad_op(as_rows(x), dy, False, ctx.on_miss, ctx.fuse)[0].t()
     elif needs_dw:
-        dw, sums = weight_grad_op(dy, as_rows(x), needs_db, ctx.on_miss)
+        dw, sums = weight_grad_op(dy, as_rows(x), needs_db, ctx.on_miss, ctx.fuse)
         db = sums if needs_db else None
     if needs_db and db is None:
         db = dy.sum(0)
