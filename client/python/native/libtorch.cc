@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <new>
+
 #include "kernels/core/fail.h"
 
 namespace gemmd::python::torch {
@@ -69,7 +71,7 @@ void look_up_for_gpus(void* library, Libtorch& found) {
 Tensor::~Tensor() {
   // PyTorch's destructor is inline, and this is the exported function that runs it.
   if (impl_ != nullptr) {
-    libtorch().delete_tensor(new void*(impl_));
+    libtorch().delete_tensor(new (std::nothrow) void*(impl_));
   }
 }
 
