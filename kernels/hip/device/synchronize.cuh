@@ -8,7 +8,6 @@ namespace gemmd::device {
 
 DEVICE void wait_for_previous_kernel() {}
 DEVICE void let_next_kernel_start() {}
-DEVICE void prefetch_line(const char* /*address*/) {}
 
 // So there is no time to fill with prefetches.
 DEVICE void prefetch_line(const char* /*address*/) {}
