@@ -1,9 +1,11 @@
 """A jitted MLP with `gemmd.jax.matmul` beside the same with `jnp.matmul`, on JAX's default device.
 
-The two take turns. The target is a speed-up of at least 1, forward and with gradients.
+gemmd is timed with GELU after its call, and fused into it. The three take turns.
+The target is a speed-up of at least 1, forward and with gradients.
 """
 
 import argparse
+import operator
 import statistics
 import sys
 import time
@@ -19,18 +21,27 @@ ROUNDS = 21
 ROUND_S = 0.05
 
 
-def jax_layer(x: jax.Array, weight: jax.Array, bias: jax.Array) -> jax.Array:
-    return jnp.matmul(x, weight) + bias
+def jax_block(x: jax.Array, up: Any, down: Any) -> jax.Array:
+    return jnp.matmul(jax.nn.gelu(jnp.matmul(x, up[0]) + up[1]), down[0]) + down[1]
 
 
-def gemmd_layer(x: jax.Array, weight: jax.Array, bias: jax.Array) -> jax.Array:
-    return gemmd.jax.matmul(x, weight, bias=bias)
+def plain_block(x: jax.Array, up: Any, down: Any) -> jax.Array:
+    hidden = jax.nn.gelu(gemmd.jax.matmul(x, up[0], bias=up[1]))
+    return gemmd.jax.matmul(hidden, down[0], bias=down[1])
 
 
-def mlp_of(layer: Callable[..., jax.Array], with_gradients: bool) -> Callable[..., Any]:
+def fused_block(x: jax.Array, up: Any, down: Any) -> jax.Array:
+    hidden = gemmd.jax.matmul(x, up[0], bias=up[1], activation="gelu_tanh")
+    return gemmd.jax.matmul(hidden, down[0], bias=down[1])
+
+
+BLOCKS = jax_block, plain_block, fused_block
+
+
+def mlp_of(block: Callable[..., jax.Array], with_gradients: bool) -> Callable[..., Any]:
     def forward(blocks: Any, x: jax.Array) -> jax.Array:
         for up, down in blocks:
-            x = x + layer(jax.nn.gelu(layer(x, *up)), *down)
+            x = x + block(x, up, down)
         return x
 
     def loss(blocks: Any, x: jax.Array) -> jax.Array:
@@ -62,20 +73,22 @@ def main() -> int:
     sizes = (options.width, 4 * options.width), (4 * options.width, options.width)
     blocks = [[(normal(k, n) / k**0.5, normal(n)) for k, n in sizes] for _ in range(options.blocks)]
     print(f"{jax.devices()[0].device_kind}, {options.dtype}")
-    print(f"{'tokens':>7} {'pass':>10} {'JAX ms':>9} {'gemmd ms':>9} {'speed-up':>9}")
+    headings = "pass", "JAX ms", "gemmd ms", "speed-up", "fused ms", "speed-up"
+    print(f"{'tokens':>7}", *(f"{heading:>10}" for heading in headings))
     speedups = []
     for tokens in options.tokens:
         inputs = blocks, normal(tokens, options.width)
         for name, with_gradients in (("forward", False), ("gradients", True)):
-            both = [mlp_of(layer, with_gradients) for layer in (jax_layer, gemmd_layer)]
-            jax.block_until_ready([function(*inputs) for function in both])
-            calls = 1 + int(ROUND_S * 1e3 / call_ms(both[0], inputs, 1))
-            rounds = [
-                [call_ms(function, inputs, calls) for function in both] for _ in range(ROUNDS)
-            ]
-            theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-            speedups.append(statistics.median(first / second for first, second in rounds))
-            print(f"{tokens:7} {name:>10} {theirs:9.3f} {ours:9.3f} {speedups[-1]:9.2f}")
+            functions = [mlp_of(block, with_gradients) for block in BLOCKS]
+            jax.block_until_ready([function(*inputs) for function in functions])
+            calls = 1 + int(ROUND_S * 1e3 / call_ms(functions[0], inputs, 1))
+            rounds = [[call_ms(each, inputs, calls) for each in functions] for _ in range(ROUNDS)]
+            theirs, *forms = zip(*rounds, strict=True)
+            line = f"{tokens:7} {name:>10} {statistics.median(theirs):10.3f}"
+            for ours in forms:
+                speedups.append(statistics.median(map(operator.truediv, theirs, ours)))
+                line += f" {statistics.median(ours):10.3f} {speedups[-1]:10.2f}"
+            print(line)
     return int(min(speedups) < 1)
 
 

@@ -1,5 +1,6 @@
 """gemmd.jax.matmul against jnp.matmul, and both against float64."""
 
+import functools
 import itertools
 import os
 import sys
@@ -27,8 +28,17 @@ def ours(a, b, **arguments):
     return matmul(a, b, on_miss="never", **arguments)
 
 
-def theirs(a, b, bias=0, transpose_b=False):
-    return jnp.matmul(a, b.mT if transpose_b else b) + bias
+ACTIVATIONS = {
+    "relu": lambda x: jnp.maximum(x, 0),
+    "gelu": lambda x: x * jax.scipy.stats.norm.cdf(x),
+    "gelu_tanh": jax.nn.gelu,
+    "silu": lambda x: x / (1 + jnp.exp(-x)),
+}
+
+
+def theirs(a, b, bias=0, transpose_b=False, activation=None):
+    result = jnp.matmul(a, b.mT if transpose_b else b) + bias
+    return result if activation is None else ACTIVATIONS[activation](result)
 
 
 def arrays(*shapes, dtype=jnp.float32):
@@ -81,6 +91,15 @@ def test_in_16_bits_its_gradients_are_at_most_twice_as_far_from_f32(dtype):
         assert np.linalg.norm(x - wide) <= 2 * np.linalg.norm(y - wide)
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_fused_activation_matches_in_values_and_gradients(activation):
+    losses = [loss_with(functools.partial(f, activation=activation)) for f in (ours, theirs)]
+    assert_match(*(jax.jit(loss)(*mlp(jnp.float32)) for loss in losses))
+    step, reference = (jax.value_and_grad(loss, (0, 1)) for loss in losses)
+    assert_match(jax.jit(step)(*mlp(jnp.float32)), jax.jit(reference)(*mlp(jnp.float32)), 1e-5)
+    assert products_in(step, *mlp(jnp.float32)) == (6, 0)
+
+
 def test_it_runs_eagerly_on_numpys_arrays_and_promotes_types():
     a, b = np.float16([[1, 2]]), np.float32([[3, -3], [4, -4]])
     assert_match(ours(a, b, bias=np.float32([1, 1])), jnp.float32([[12, -10]]), 0)
@@ -111,12 +130,16 @@ def test_shapes_broadcast_forward_and_backward(a, b, transpose_b):
 
 
 @pytest.mark.parametrize("axes", list(itertools.product([None, 1], [None, 0], [None, 1]))[1:])
-def test_vmap_over_any_of_the_operands(axes):
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_vmap_over_any_of_the_operands(axes, activation):
     shapes = [
         shape if axis is None else (*shape[:axis], 4, *shape[axis:])
         for shape, axis in zip([(5, 7), (7, 3), (3,)], axes, strict=True)
     ]
-    mapped = (jax.vmap(lambda a, b, c, f=f: f(a, b, bias=c), axes) for f in (ours, theirs))
+    mapped = (
+        jax.vmap(lambda a, b, c, f=f: f(a, b, bias=c, activation=activation), axes)
+        for f in (ours, theirs)
+    )
     assert_match(*(jax.jit(function)(*arrays(*shapes)) for function in mapped))
 
 
@@ -133,10 +156,15 @@ def test_vmap_over_any_of_the_operands(axes):
     ],
     ids=["hessian", "reverse twice", "gradient of each", "checkpoint", "scan"],
 )
-def test_transforms_compose(transform):
+@pytest.mark.parametrize("activation", [None, "silu"])
+def test_transforms_compose(transform, activation):
     x, w = arrays((5, 4), (4, 3))
     functions = (
-        transform(lambda w, f=f: jnp.sin(f(f(x, w), w, transpose_b=True) / 4).mean())
+        transform(
+            lambda w, f=f: jnp.sin(
+                f(f(x, w, activation=activation), w, transpose_b=True) / 4
+            ).mean()
+        )
         for f in (ours, theirs)
     )
     assert_match(*(jax.jit(function)(w) for function in functions), 1e-5)
@@ -158,6 +186,12 @@ def test_what_gemmd_cannot_take_goes_to_jax(a, b, arguments, reason):
     assert (result.item(), result.dtype) == (11, a.dtype)
 
 
+def test_a_product_that_goes_to_jax_keeps_its_activation():
+    with pytest.warns(match="gemmd falls back.*vector"):
+        result = ours(np.float32([1, 2]), np.float32([[3, -3], [4, -4]]), activation="relu")
+    assert result.tolist() == [11, 0]
+
+
 def test_a_bias_gives_its_type_to_weakly_typed_matrices():
     a = jnp.full((2, 2), 3.0)
     with pytest.warns(match="gemmd falls back.*bias"):
@@ -171,6 +205,8 @@ def test_empty_products_and_bad_arguments():
         ours(*arrays((2, 3), (4, 5)))
     with pytest.raises(gemmd.InvalidArgumentError, match="on_miss is 'soon'"):
         matmul(*arrays((2, 3), (3, 5)), on_miss="soon")
+    with pytest.raises(gemmd.InvalidArgumentError, match="activation is 'tanh'"):
+        matmul(*arrays((2, 3), (3, 5)), activation="tanh")
 
 
 def test_an_exported_function_needs_no_gemmd():

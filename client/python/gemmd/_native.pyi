@@ -140,14 +140,9 @@ def run(connection: Connection, calls: tuple[Call, ...], on_miss: str, stream: i
 def xla_handlers() -> tuple[str, object, object]:
     """The release of jaxlib that they were built for, and the FFI handlers for the CPU and CUDA.
 
-    Their last result is a workspace if its type is uint8.
+    Their operands are a, b and perhaps a bias. Their results are the output, perhaps the
+    pre-activation, and perhaps a workspace, whose type is uint8.
     """
 
-def xla_keep(
-    *products: tuple[Layout, tuple[int | None, ...], float, tuple[tuple[int, Plan], ...]],
-) -> str:
-    """Gives the handlers' attribute `key` for a call that runs these products in turn.
-
-    Each is (layout, places, beta, plans). It has each operand's place among the call's operands and
-    then its results, and a plan for each device's ordinal.
-    """
+def xla_keep(layout: Layout, plans: tuple[tuple[int, Plan], ...], /) -> str:
+    """Keeps a plan for each device's ordinal, and gives the handlers' attribute `key` for them."""

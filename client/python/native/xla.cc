@@ -4,8 +4,6 @@
 
 #include <map>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "client/lib/process_state.h"
 #include "gemmd/local_plan.h"
@@ -17,14 +15,11 @@ namespace {
 
 namespace ffi = xla::ffi;
 
-struct Product {
-  Gemm layout;
-  std::vector<std::pair<Role, size_t>> places;  // Among the call's operands and then its results.
-  std::map<int64_t, LocalPlan> plans;           // By the device's ordinal.
-};
-
 // What a compiled call runs. Its plans never change, so a command buffer may replay its launches.
-using CompiledCall = std::vector<Product>;
+struct CompiledCall {
+  Gemm layout;
+  std::map<int64_t, LocalPlan> plans;  // By the device's ordinal.
+};
 
 // XLA does not say when an executable goes, so they stay. Guarded by lock_state().
 std::map<std::string, CompiledCall, std::less<>>& compiled_calls() {
@@ -35,7 +30,7 @@ std::map<std::string, CompiledCall, std::less<>>& compiled_calls() {
 const CompiledCall& compiled_call(std::string_view key, int32_t ordinal) {
   const auto lock = client::lock_state();
   const auto found = compiled_calls().find(key);
-  if (found == compiled_calls().end() || !found->second.at(0).plans.contains(ordinal)) {
+  if (found == compiled_calls().end() || !found->second.plans.contains(ordinal)) {
     fail(ErrorCode::kNotFound,
          "this process has no plan for the call on device {}; compile the function here", ordinal);
   }
@@ -44,24 +39,25 @@ const CompiledCall& compiled_call(std::string_view key, int32_t ordinal) {
 
 ffi::Error run_on_stream(Stream stream, int32_t ordinal, std::string_view key,
                          ffi::RemainingArgs inputs, ffi::RemainingRets results) {
-  const auto buffer = [&](size_t place) -> ffi::AnyBuffer {
-    return place < inputs.size() ? *inputs.get<ffi::AnyBuffer>(place)
-                                 : **results.get<ffi::AnyBuffer>(place - inputs.size());
-  };
   try {
-    const ffi::AnyBuffer scratch = buffer(inputs.size() + results.size() - 1);
+    const CompiledCall& call = compiled_call(key, ordinal);
+    Gemm gemm = call.layout;
+    constexpr std::array kInputs = {Role::kA, Role::kB, Role::kBias};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      gemm[kInputs.at(i)].data = inputs.get<ffi::AnyBuffer>(i)->untyped_data();
+    }
+    constexpr std::array kOutputs = {Role::kOut, Role::kPreActivation};
     Workspace workspace = {};
-    if (scratch.element_type() == ffi::DataType::U8) {
-      workspace = {scratch.untyped_data(), scratch.size_bytes()};
-      std::align(kWorkspaceAlignmentBytes, 0, workspace.data, workspace.size_bytes);
-    }
-    for (const Product& product : compiled_call(key, ordinal)) {
-      Gemm gemm = product.layout;
-      for (const auto& [role, place] : product.places) {
-        gemm[role].data = buffer(place).untyped_data();
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ffi::AnyBuffer result = **results.get<ffi::AnyBuffer>(i);
+      if (result.element_type() == ffi::DataType::U8) {
+        workspace = {result.untyped_data(), result.size_bytes()};
+        std::align(kWorkspaceAlignmentBytes, 0, workspace.data, workspace.size_bytes);
+      } else {
+        gemm[kOutputs.at(i)].data = result.untyped_data();
       }
-      product.plans.at(ordinal).launch(gemm, workspace, stream);
     }
+    call.plans.at(ordinal).launch(gemm, workspace, stream);
     return ffi::Error::Success();
   } catch (const std::exception& error) {
     return ffi::Error::Internal(fmt::format("gemmd: {}", error.what()));
@@ -87,28 +83,6 @@ Owned capsule_of(XLA_FFI_Handler* handler) {
   return own(PyCapsule_New(reinterpret_cast<void*>(handler), nullptr, nullptr));
 }
 
-// Reads (layout, places, beta, plans), and adds all of that to `description`.
-Product product_in(Value given, std::string& description) {
-  Product product = {given[0].unboxed<Gemm>(), {}, {}};
-  product.layout.beta = static_cast<float>(given[2].real());
-  description += fmt::format("{} {}\n", to_string(product.layout.problem), product.layout.beta);
-  const Value places = given[1];
-  for (Py_ssize_t i = 0; i < places.size(); ++i) {
-    if (places[i].object() != Py_None) {
-      product.places.emplace_back(kRoles.at(i), places[i].integer());
-      description += fmt::format("operand {} at {}\n", i, places[i].integer());
-    }
-  }
-  const Value plans = given[3];
-  for (Py_ssize_t i = 0; i < plans.size(); ++i) {
-    const int64_t ordinal = plans[i][0].integer();
-    const auto& plan = plans[i][1].unboxed<LocalPlan>();
-    product.plans.emplace(ordinal, plan);
-    description += fmt::format("{} {}\n", ordinal, to_string(plan.config()));
-  }
-  return product;
-}
-
 }  // namespace
 
 Owned py_xla_handlers(Value /*args*/) {
@@ -117,10 +91,14 @@ Owned py_xla_handlers(Value /*args*/) {
 }
 
 Owned py_xla_keep(Value args) {
-  CompiledCall call;
-  std::string description;
-  for (Py_ssize_t i = 0; i < args.size(); ++i) {
-    call.push_back(product_in(args[i], description));
+  CompiledCall call = {args[0].unboxed<Gemm>(), {}};
+  std::string description = to_string(call.layout.problem);
+  const Value plans = args[1];
+  for (Py_ssize_t i = 0; i < plans.size(); ++i) {
+    const int64_t ordinal = plans[i][0].integer();
+    const auto& plan = plans[i][1].unboxed<LocalPlan>();
+    call.plans.emplace(ordinal, plan);
+    description += fmt::format("\n{} {}", ordinal, to_string(plan.config()));
   }
   const std::string key = digest(description);
   {

@@ -24,21 +24,37 @@ from gemmd._plans import fetch
 
 _TARGET = "gemmd_matmul"
 
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "none": lambda x: x,
+    "relu": jax.nn.relu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+    "silu": jax.nn.silu,
+}
+
 
 class Settings(NamedTuple):
     transpose_a: bool
     transpose_b: bool
     precision: Any
     on_miss: str
+    activation: str = "none"
+    pre_activation: bool = False  # Whether that is a second result.
 
 
 def result_shape(a: Shape, b: Shape, settings: Settings) -> Shape:
     return (*a[:-2], a[-1 if settings.transpose_a else -2], b[-2 if settings.transpose_b else -1])
 
 
-def reference(a: jax.Array, b: jax.Array, *bias: jax.Array, settings: Settings) -> jax.Array:
+def activated(value: jax.Array, settings: Settings) -> list[jax.Array]:
+    """The primitive's results, by JAX's own functions, from the product with its bias."""
+    return [ACTIVATIONS[settings.activation](value), *[value] * settings.pre_activation]
+
+
+def reference(a: jax.Array, b: jax.Array, *bias: jax.Array, settings: Settings) -> list[jax.Array]:
     a, b = a.mT if settings.transpose_a else a, b.mT if settings.transpose_b else b
-    return functools.reduce(jnp.add, bias, jnp.matmul(a, b, precision=settings.precision))
+    product = jnp.matmul(a, b, precision=settings.precision)
+    return activated(functools.reduce(jnp.add, bias, product), settings)
 
 
 def warn_of_fallback(reason: object) -> None:
@@ -74,10 +90,11 @@ def _call_for(inputs: Sequence[Any], out: Any, settings: Settings, platform: str
         "b": _dense_spec(inputs[1].shape, dtype, settings.transpose_b),
         "out": _dense_spec(out.shape, dtype),
         "bias": _dense_spec(inputs[2].shape, dtype) if inputs[2:] else None,
+        "pre_activation": _dense_spec(out.shape, dtype) if settings.pre_activation else None,
     }
     # As in XLA, which uses TF32 on a GPU unless it is asked for the highest precision.
     is_fast = platform == "cuda" and settings.precision != jax.lax.Precision.HIGHEST
-    options = (("fast_math", is_fast and dtype == "float32"),)
+    options = (("fast_math", is_fast and dtype == "float32"), ("activation", settings.activation))
     layout = describe(tuple(map(specs.get, ROLES)), options)
     assert not isinstance(layout, Copy)
     # A plan is chosen by the addresses' alignment alone, and XLA's buffers have all that counts.
@@ -86,7 +103,7 @@ def _call_for(inputs: Sequence[Any], out: Any, settings: Settings, platform: str
 
 
 def _ffi_call(context: Any, settings: Settings, platform: str) -> Callable[..., Any]:
-    module, (out,) = context.module_context, context.avals_out
+    module, out = context.module_context, context.avals_out[0]
     if getattr(module.axis_context, "num_devices", None) != 1:
         raise UnsupportedError("the function is compiled for several devices")
     if module.lowering_parameters.for_export:
@@ -102,14 +119,12 @@ def _ffi_call(context: Any, settings: Settings, platform: str) -> Callable[..., 
     fetched = {
         n: fetch(name, call, settings.on_miss, 0, False, None) for n, name in devices.items()
     }
-    count = len(context.avals_in)
-    places = dict(zip(("a", "b", "bias"), range(count), strict=False)) | {"out": count}
-    plans = tuple((n, each.plan) for n, each in fetched.items())
-    key = _native.xla_keep((call[0], tuple(map(places.get, ROLES)), 0.0, plans))
-    results = [jax.ShapeDtypeStruct(out.shape, out.dtype)]
+    key = _native.xla_keep(call[0], tuple((n, each.plan) for n, each in fetched.items()))
+    count = len(context.avals_out)
+    results = [jax.ShapeDtypeStruct(out.shape, out.dtype)] * count
     if size_bytes := max(each.workspace_bytes for each in fetched.values()):
         results.append(jax.ShapeDtypeStruct((size_bytes + WORKSPACE_ALIGNMENT_BYTES,), "uint8"))
-    return lambda *operands: jax.ffi.ffi_call(_TARGET, results)(*operands, key=key)[0]
+    return lambda *operands: jax.ffi.ffi_call(_TARGET, results)(*operands, key=key)[:count]
 
 
 def _lower(context: Any, *operands: Any, settings: Settings, platform: str | None) -> Any:
@@ -120,7 +135,7 @@ def _lower(context: Any, *operands: Any, settings: Settings, platform: str | Non
         function = _ffi_call(context, settings, platform)
     except Error as error:
         warn_of_fallback(error)
-    return mlir.lower_fun(function, multiple_results=False)(context, *operands)
+    return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 
 
 def register_lowerings(primitive: Primitive) -> None:
