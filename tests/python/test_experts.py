@@ -23,6 +23,7 @@ from gemmd.torch import (
     restore,
 )
 from gemmd.torch._expert_layer import activation_name
+from gemmd.torch._graph_pass import install
 from mixtures import FAMILIES, mixture
 from observing import launched
 
@@ -108,11 +109,13 @@ def test_in_bf16_experts_are_no_further_from_the_truth_than_pytorchs(family, dev
 
 
 def test_inductor_compiles_both_passes(device):
-    model, ids = mixture("mixtral").to(device), torch.randn(9, 6).topk(2).indices
-    exact = experts_results(experts_of(in_float64(model)), ids)
+    model, ids = mixture("mixtral").to(device), torch.randn(9, 7).topk(2).indices
+    exact = results_without_absent_experts(experts_of(in_float64(model)), ids)
     experts = experts_of(accelerate(model, on_miss="never"))
     run = torch.compile(experts, fullgraph=True, dynamic=True)
-    assert_close(experts_results(experts, ids, run), exact)
+    with torch._inductor.config.patch(post_grad_custom_pre_pass=None):
+        install(None)
+        assert_close(experts_results(experts, ids, run), exact)
     assert calls_of(model) == [3, 3, 0, 0]
 
 

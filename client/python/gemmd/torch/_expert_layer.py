@@ -98,7 +98,8 @@ def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_mi
     has_norm = getattr(module, "has_post_expert_norm", False)
     if trains and not _is_kept():
         order = order_of(ids, down.shape[0])
-        rows = _activated(module, first_product(order, x, first, first_bias, on_miss))
+        rows = first_product(order, x, first, first_bias, on_miss, masks=activation is None)
+        rows = _activated(module, rows)
         norm = module._apply_post_expert_norm if has_norm else None
         return last_product(order, rows, down, down_bias, weights, on_miss, norm).to(hidden.dtype)
     if activation is None or trains:

@@ -11,6 +11,7 @@ from gemmd.torch._forms import INTERLEAVED, PAIRINGS
 from gemmd.torch._fused_op import fused_op
 from gemmd.torch._graph_activations import take_activations
 from gemmd.torch._graph_builder import Builder
+from gemmd.torch._graph_concats import write_halves_in_place
 from gemmd.torch._graph_gradients import rearrange_gradients
 from gemmd.torch._graph_nodes import are_equal, aten, value
 from gemmd.torch._graph_products import (
@@ -87,6 +88,7 @@ def _needs_fused_op(root: Node, product: Product) -> bool:
 
 def fuse_graph(graph: Graph, aten_on_miss: str | None) -> None:
     """With `aten_on_miss`, PyTorch's own products are taken too, where there is a gain."""
+    write_halves_in_place(graph)
     if gradients := find_gradients(graph):
         _write(graph, rearrange_gradients(graph, gradients))
     if products := find_products(graph, aten_on_miss):

@@ -27,7 +27,10 @@ class _Spread(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, tokens: Tensor, places: Tensor, has_expert: Tensor) -> Tensor:
         ctx.save_for_backward(tokens, places, has_expert)
-        return x.index_select(0, tokens)
+        if type(x) is Tensor:
+            return x.index_select(0, tokens)
+        # Inductor then reads each token once, where a gather would find it gone from the cache.
+        return x.new_empty((tokens.shape[0], x.shape[1])).index_put((places,), x[:, None])
 
     @staticmethod
     def backward(ctx: Any, grads: Tensor) -> tuple[Tensor | None, ...]:
@@ -87,7 +90,9 @@ class Order(NamedTuple):
 
     def shares(self, weights: Tensor) -> Tensor:
         """The routing weights as a column."""
-        return weights.flatten().gather(0, self.choices)[:, None]
+        indices = self.choices, self.places.view(-1, 1), self.has_expert.view(-1, 1)
+        shares: Tensor = torch.ops.gemmd.spread_rows(weights.reshape(-1, 1), *indices)
+        return shares
 
 
 def order_of(ids: Tensor, count: int) -> Order:
@@ -98,14 +103,16 @@ def order_of(ids: Tensor, count: int) -> Order:
     experts = experts.long()
     ends = torch.searchsorted(experts, torch.arange(count, device=ids.device), right=True)
     rows = torch.arange(ids.numel(), device=ids.device)
-    places = torch.empty_like(choices).scatter(0, choices, rows).view(ids.shape)
+    places = torch.empty_like(choices).index_put((choices,), rows).view(ids.shape)
     return Order(choices, experts, ends, places, has_expert)
 
 
 def first_product(
-    order: Order, x: Tensor, stack: Tensor, bias: Tensor | None, on_miss: str
+    order: Order, x: Tensor, stack: Tensor, bias: Tensor | None, on_miss: str, masks: bool = True
 ) -> Tensor:
-    return order.masked(stack_rows_op(order.spread(x), stack, bias, order.ends, on_miss))
+    """Without `masks`, rows with no expert hold anything, and must meet no parameter."""
+    rows: Tensor = stack_rows_op(order.spread(x), stack, bias, order.ends, on_miss)
+    return order.masked(rows) if masks or bias is not None else rows
 
 
 def last_product(
