@@ -21,7 +21,7 @@ struct RouteRule {
   int most_unrouted = 0;
 };
 
-const SettingsTable<RouteRule> kRouteTable(kRouteStep, {{"tile_m", &RouteRule::tile_m, 8, 256},
+const SettingsTable<RouteRule> kRouteTable(kRouteStep, {{"tile_m", &RouteRule::tile_m, 8, 2048},
                                                         {"most_unrouted", &RouteRule::most_unrouted,
                                                          0, 64, true}});
 

@@ -15,9 +15,9 @@ namespace {
 
 int64_t clusters_m(const Tiling& tiling, const Problem& problem) {
   if (has_row_groups(problem)) {
-    return ceil_div(group_slots(problem, tiling.tile_m), tiling.cluster_m);
+    return group_slots(problem, tiling.cluster_rows());
   }
-  return ceil_div(problem.m, int64_t{tiling.tile_m} * tiling.cluster_m);
+  return ceil_div(problem.m, tiling.cluster_rows());
 }
 
 // With no columns there is still a bias gradient to write.
@@ -55,7 +55,7 @@ std::optional<std::string> tiling_refusal(const Tiling& tiling, const Problem& p
     }
   }
   if (has_row_groups(problem) &&
-      group_slots(problem, tiling.tile_m) * tiling.tile_m > std::numeric_limits<int>::max()) {
+      clusters_m(tiling, problem) * tiling.cluster_rows() > std::numeric_limits<int>::max()) {
     return "the call's groups may have more rows in their tiles than one launch can number";
   }
   if (const int64_t tiles = cluster_count(tiling, problem);

@@ -23,6 +23,7 @@ struct Tiling {
   int tile_rhs() const { return swap ? tile_m : tile_n; }
   int cluster_lhs() const { return swap ? cluster_n : cluster_m; }
   int cluster_rhs() const { return swap ? cluster_m : cluster_n; }
+  int cluster_rows() const { return tile_m * cluster_m; }
   int cluster_blocks() const { return cluster_m * cluster_n * split_k; }
 };
 

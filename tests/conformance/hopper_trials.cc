@@ -57,6 +57,9 @@ std::vector<Trial> large_tile_trials() {
   add(dispatch, {0, 128, 128, 64, 2, 1, 1, 1});
   add(dispatch, {0, 256, 64, 64, 2, 1, 1, 2});
   add(dispatch, {1, 48, 64, 128, 1, 1, 1, 1});
+  add(dispatch, {0, 128, 64, 64, 2, 2, 1, 1});
+  add(described("170 72 136 NN bf16 batch=6 grouping=rows accumulate"),
+      {1, 16, 64, 64, 1, 4, 1, 2});
   // A group's last tile has each width, and few enough choices are sorted by the product itself.
   add(described("90 72 136 TN bf16 batch=7 top_k=3 grouping=dispatch gate"),
       {1, 80, 64, 64, 1, 1, 1, 1});
@@ -101,7 +104,7 @@ std::vector<Trial> ping_pong_trials() {
   add("300 328 456 NN f16 epilogue=bias residual", {0, 128, 64, 64, 2, 2, 1, 1});
   add("200 200 136 NT bf16 epilogue=bgradb", {0, 64, 64, 64, 2, 1, 2, 1});
   add("200 136 200 TN bf16 batch=3 top_k=2 grouping=dispatch gate", {0, 128, 32, 64, 2, 1, 1, 1});
-  add("70 264 72 TN bf16 batch=5 top_k=3 grouping=combine", {1, 32, 128, 64, 2, 1, 1, 1});
+  add("70 264 72 TN bf16 batch=5 top_k=3 grouping=combine", {1, 32, 128, 64, 2, 2, 1, 1});
   add("200 136 300 NT bf16 batch=9 grouping=sums", {0, 128, 128, 64, 2, 1, 1, 1});
   return trials;
 }

@@ -40,10 +40,7 @@ class BlockScales {
 
   DEVICE BlockScales(const Consumer& consumer, const Work& work)
       : consumer_(consumer), work_(work) {
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      fetch(0, part);
-    }
+    fetch(0);
   }
 
   // Call both for each of the work's stages in turn: the first before of(), and the second where
@@ -55,9 +52,8 @@ class BlockScales {
   }
 
   DEVICE void look_ahead(int stage) {
-    const int next_window = stage - stage % kWindow + kWindow;
-    if (kScale == kBlockScale && stage % kWindow < kParts && next_window < work_.k_blocks) {
-      fetch(next_window, stage % kWindow);
+    if (kScale == kBlockScale && stage % kWindow == 0 && stage + kWindow < work_.k_blocks) {
+      fetch(stage + kWindow);
     }
   }
 
@@ -86,10 +82,6 @@ class BlockScales {
   static constexpr int kSetsOfA = kSwap ? 1 : kSubtiles;
   static constexpr int kHeldOfA = kSwap ? kTileRhs / 8 : 2;
 
-  // Working out all of a window's addresses would outlast a subtile's products. So a large tile
-  // fetches it in parts, one a stage: each set of A's scales, and B's. A small one has no time to.
-  static constexpr int kParts = kTileLhs * kTileRhs >= 128 * 128 ? kSetsOfA + 1 : 1;
-
   // B's lines are its blocks, or with swap the subtiles.
   struct Window {
     float a[kSetsOfA][kHeldOfA];
@@ -111,7 +103,7 @@ class BlockScales {
     const float* first_;
   };
 
-  DEVICE void fetch(int first_stage, int part) {
+  DEVICE void fetch(int first_stage) {
     if constexpr (kScale == kBlockScale) {
       const GemmArguments& gemm = consumer_.gemm;
       const Tile tile = work_.tile;
@@ -124,14 +116,12 @@ class BlockScales {
       for (int i = 0; i < kSetsOfA * kHeldOfA; ++i) {
         const int first_m = kSwap ? tile.rhs : tile.lhs + consumer_.warp_row(i / kHeldOfA);
         const int m = min(first_m + i % kHeldOfA * 8 + line, members.end_m() - 1);
-        if (part == i / kHeldOfA % kParts) {
-          next_.a[i / kHeldOfA][i % kHeldOfA] = of_a.at(members.a_row(m));
-        }
+        next_.a[i / kHeldOfA][i % kHeldOfA] = of_a.at(members.a_row(m));
       }
       const int block = kSwap ? (tile.lhs + consumer_.warp_row(line % kSubtiles)) / 128
                               : tile.rhs / 128 + line % kBlocksOfB;
 #pragma unroll
-      for (int w = 0; w < kWeights && part == kParts - 1; ++w) {
+      for (int w = 0; w < kWeights; ++w) {
         next_.b[w] =
             Column(weight_scales(gemm, w), tile.batch, k_block).at(min(block, (gemm.n - 1) / 128));
       }

@@ -120,8 +120,8 @@ const char* feature_refusal(const Lowering& lowering, const HopperConfig& config
     return "each sibling must start where a tile does, or 32 of a K-major tile's columns that are "
            "not packed";
   }
-  if (has_row_groups(p) && (config.cluster_m * config.cluster_n > 1 || config.stream_k)) {
-    return "with groups of rows, tiles share no loads and are not streamed";
+  if (has_row_groups(p) && (config.cluster_n > 1 || config.stream_k)) {
+    return "with groups of rows, tiles share only their weights, and are not streamed";
   }
   if (p.grouping == Grouping::kSums &&
       (config.split_k > 1 || config.stream_k || lowering.planes > 1)) {
@@ -209,8 +209,9 @@ HopperShape shape_of(const DeviceInfo& device, const Lowering& lowering,
                kStageAlignmentBytes));
   shape.promoted_stages = promoted_stages(lowering, config);
   const bool promotes = shape.promoted_stages > 0;
-  const bool narrows = has_row_groups(p) && config.swap && config.tile_m > 32 && !promotes &&
-                       (!config.widen || is_packed(p));
+  // The other loops have no registers for a second width.
+  const bool narrows =
+      has_row_groups(p) && config.swap && config.tile_m > 32 && !promotes && !config.widen;
   shape.width_step = narrows ? static_cast<int>(round_up(config.tile_m / 4, 16)) : shape.rhs_lines;
   shape.max_k = promotes ? 0 : kMaxUnpromotedK * config.split_k;
   const int subtiles = config.subtiles();

@@ -117,12 +117,16 @@ class Space {
   }
 
   void add_clusters(HopperConfig config) {
+    // Of groups' tiles only pairs are tried, since larger clusters leave multiprocessors idle.
+    const int64_t most_m = has_row_groups(lowering_.problem)
+                               ? std::min<int64_t>(ceil_div(problem_.m * 3 / 2, config.tile_m), 2)
+                               : tiles_m(config);
     for (const auto& [cluster_m, cluster_n] : kClusters) {
       config.cluster_m = cluster_m;
       config.cluster_n = cluster_n;
       // Sharing a few rows saves less than the cluster costs.
       const bool shares_little = config.tile_rhs() < 32 && config.cluster_lhs() > 1;
-      if (cluster_m <= tiles_m(config) && cluster_n <= tiles_n(config) && !shares_little) {
+      if (cluster_m <= most_m && cluster_n <= tiles_n(config) && !shares_little) {
         add_orders(config);
       }
     }
@@ -135,8 +139,11 @@ class Space {
       const double bytes =
           weight_element_bytes(problem_) * problem_.n * problem_.k * products_of(problem_);
       const bool stays_in_cache = 4 * bytes <= static_cast<double>(device_.cache_bytes);
+      const int64_t clusters_m = ceil_div(problem_.m, config.cluster_rows());
       config.group =
-          stays_in_cache ? 1 : static_cast<int>(std::clamp<int64_t>(2 * tiles_m(config) - 1, 1, 8));
+          stays_in_cache
+              ? 1
+              : static_cast<int>(std::clamp<int64_t>(2 * clusters_m - 1, 1, 8 / config.cluster_m));
       add_stages(config);
       return;
     }
@@ -189,7 +196,7 @@ class Space {
   }
 
   Fit fit_of(const HopperConfig& config) const {
-    if (config.stream_k) {
+    if (config.stream_k || (has_row_groups(lowering_.problem) && config.cluster_m > 1)) {
       return Fit::kUnfittedSchedule;
     }
     return config.overlap || config.ping_pong || (config.widen && lowering_.planes > 1)
@@ -217,7 +224,7 @@ struct Places {
 Places places_for(const Problem& problem, double best_us, Fit fit) {
   Places places = best_us < kShortLaunchUs ? Places{24, 3, 1.3} : Places{12, 3, 1.1};
   if (has_row_groups(problem)) {
-    places = {24, 2, 1.6};
+    return {fit == Fit::kFitted ? 24 : 10, fit == Fit::kFitted ? 2 : 1, 1.6};
   }
   if (fit != Fit::kFitted) {
     places.in_all = fit == Fit::kUnfittedSchedule ? 2 : 8;
@@ -228,13 +235,14 @@ Places places_for(const Problem& problem, double best_us, Fit fit) {
 
 void shortlist(std::vector<RankedHopper>& ranked, double best_us, Fit fit, Places places) {
   constexpr size_t kKernels = 10;
-  std::map<std::array<int, 6>, int> taken;
+  std::map<std::array<int, 7>, int> taken;
   for (RankedHopper& entry : ranked) {
     if (places.in_all == 0 || entry.estimate_us > places.reach * best_us) {
       return;
     }
     const HopperConfig& c = entry.config;
-    const std::array kernel = {c.swap, c.tile_m, c.tile_n, c.tile_k, c.consumers, c.widen};
+    const std::array kernel = {c.swap,      c.tile_m, c.tile_n,   c.tile_k,
+                               c.consumers, c.widen,  c.ping_pong};
     if (entry.fit == fit && (taken.contains(kernel) || taken.size() < kKernels) &&
         ++taken[kernel] <= places.for_each_kernel) {
       entry.shortlisted = true;

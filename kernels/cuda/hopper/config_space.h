@@ -6,8 +6,8 @@
 
 namespace gemmd::cuda {
 
-// The cost model has not been fitted to stream-K, nor to ping-pong or the overlapping and splitting
-// loops.
+// The cost model has not been fitted to stream-K or clusters in groups of rows, nor to ping-pong or
+// the overlapping and splitting loops.
 enum class Fit { kFitted, kUnfittedSchedule, kUnfittedLoop };
 
 struct RankedHopper {

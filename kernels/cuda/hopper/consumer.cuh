@@ -38,24 +38,6 @@ DEVICE auto& instruction_sums(Accumulator (&products)[kSumsInSubtile], int instr
   return reinterpret_cast<Accumulator(&)[kLinesOfRhs / 2]>(products[instruction * kLinesOfRhs / 2]);
 }
 
-template <int kLines>
-struct Width {
-  static constexpr int kValue = kLines;
-};
-
-// Where the tokens are rhs, a group's last tile may have few. This calls `loop` with the least
-// Width that covers them.
-template <int kWidth = kWidthStep, class Loop>
-DEVICE void with_least_width(const Work& work, Loop loop) {
-  if constexpr (kWidth >= kLinesOfRhs) {
-    loop(Width<kLinesOfRhs>());
-  } else if (group_of(work).end - work.tile.m() <= kWidth) {
-    loop(Width<kWidth>());
-  } else {
-    with_least_width<kWidth + kWidthStep>(work, loop);
-  }
-}
-
 struct Consumer {
   const GemmArguments& gemm;
   const char* const shared;

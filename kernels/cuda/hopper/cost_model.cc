@@ -59,6 +59,7 @@ class Estimate {
  public:
   Estimate(const DeviceInfo& device, const Lowering& lowering, const HopperConfig& config)
       : problem_(evenly_spread(lowering.problem)),
+        has_row_groups_(has_row_groups(lowering.problem)),
         planes_(lowering.planes),
         config_(config),
         shape_(shape_of(device, lowering, config)),
@@ -94,17 +95,23 @@ class Estimate {
            (overlaps ? kOverlapUs : 0);
   }
 
-  // Where a group's last tile is narrower than the rest.
-  double mean_width() const {
+  // How much of a mean tile is multiplied. A group's last tile may take a narrower width, or leave
+  // a consumer idle.
+  double used_share() const {
+    const int unit =
+        config_.swap ? shape_.width_step : config_.tile_m / config_.consumers_of_tile();
+    if (!has_row_groups_ || unit == config_.tile_m) {
+      return 1;
+    }
     const double tiles_m =
         blocks_ / config_.split_k / problem_.batch / ceil_div(problem_.n, config_.tile_n);
-    return std::min<double>((problem_.m + shape_.width_step / 2.0) / tiles_m, shape_.rhs_lines);
+    return std::min((problem_.m + unit * config_.cluster_m / 2.0) / tiles_m / config_.tile_m, 1.0);
   }
 
   // An instruction takes the longer of its arithmetic and its reads of shared memory. A lone
   // warpgroup has no other to fill the gaps when it promotes or widens.
   double tensor_cycles() const {
-    const double width = shape_.width_step < shape_.rhs_lines ? mean_width() : shape_.rhs_lines;
+    const double width = shape_.rhs_lines * (config_.swap ? used_share() : 1);
     const int instructions = shape_.lhs_lines / 64 * config_.tile_k * size_bytes(shape_.rhs_type) /
                              32 * planes_ * (planes_ + 1) / 2;
     const bool lone = config_.consumers * together_ == 1;
@@ -113,7 +120,7 @@ class Estimate {
     if (shape_.promoted_stages > 0) {
       cycles *= config_.overlap ? 1.15 : lone ? 1.32 : 1.18;  // The first is not fitted.
     }
-    cycles *= 1 + kPowerSag * busy_;
+    cycles *= (config_.swap ? 1 : used_share()) * (1 + kPowerSag * busy_);
     const double weights = config_.widen ? shape_.lhs_lines * config_.tile_k : 0;
     if (is_packed(problem_)) {  // Unpacking goes on beside the products.
       const double each = 0.025 + 0.035 / (config_.consumers * together_);
@@ -165,6 +172,7 @@ class Estimate {
   }
 
   Problem problem_;
+  bool has_row_groups_;
   int planes_;
   const HopperConfig& config_;
   HopperShape shape_;

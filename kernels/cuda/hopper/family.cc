@@ -143,7 +143,8 @@ class HopperFamily : public Family {
     const Lowering lowering = lower_for_hopper(problem, values);
     const HopperShape shape = shape_of(device_, lowering, values);
     std::vector<PendingStep> list = repack_steps(problem, lowering);
-    add_route_step(problem, values.tile_m, list, device::kMostChoicesOfBlock);
+    add_route_step(problem, values.cluster_rows(), list,
+                   values.cluster_m == 1 ? device::kMostChoicesOfBlock : 0);
     const HopperRule rule = hopper_rule(device_, lowering, values, shape);
     const Step step = {.rule = to_config(rule),
                        .block_threads = block_threads(values, shape),

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMostRows = 128;
 
 // Asking for more gains nothing, and would delay the kernels in between.
-constexpr int64_t kMostPrefetchedBytes = 4 << 20;
+constexpr int64_t kMostPrefetchedBytes = 6 << 20;
 
 struct CapturedKernel {
   CUstream stream;  // Only a kernel on the same stream is sure to be on the same device.

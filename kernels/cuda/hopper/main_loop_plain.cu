@@ -29,22 +29,29 @@ DEVICE void accumulate(Consumer& consumer, const Work& work, SumsOf<Accumulator>
   consumer.finish_in_flight<kSumRows>(sums, work, previous);
 }
 
+// Where the tokens are rhs, a group's last tile may have few.
+template <bool kSumRows, int kWidth = kWidthStep>
+DEVICE void accumulate_narrowest(Consumer& consumer, const Work& work, SumsOf<Accumulator>& sums) {
+  if constexpr (kWidth >= kLinesOfRhs) {
+    accumulate<kSumRows, kLinesOfRhs>(consumer, work, sums);
+  } else if (group_of(work).end - work.tile.m() <= kWidth) {
+    accumulate<kSumRows, kWidth>(consumer, work, sums);
+  } else {
+    accumulate_narrowest<kSumRows, kWidth + kWidthStep>(consumer, work, sums);
+  }
+}
+
 template <bool kSumRows>
 DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
-  const auto add_to = [&](SumsOf<Accumulator>& own) {
-    with_least_width(work, [&](auto width) {
-      accumulate<kSumRows, decltype(width)::kValue>(consumer, work, own);
-    });
-  };
 #if WGMMA_INTEGERS
   SumsOf<int> exact = {};
-  add_to(exact);
+  accumulate_narrowest<kSumRows>(consumer, work, exact);
 #pragma unroll
   for (int i = 0; i < kSubtiles * kSumsInSubtile; ++i) {
     sums.products[i % kSubtiles][i / kSubtiles] = exact.products[i % kSubtiles][i / kSubtiles];
   }
 #else
-  add_to(sums);
+  accumulate_narrowest<kSumRows>(consumer, work, sums);
 #endif
 }
 

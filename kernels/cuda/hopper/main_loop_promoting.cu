@@ -16,6 +16,11 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
   Ring stages[2] = {consumer.ring, consumer.ring};
   stages[1].advance();
   StageScales scales[kSubtiles];
+  block_scales.enter(stage);
+#pragma unroll
+  for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+    scales[subtile] = block_scales.of(stage, subtile);
+  }
 #pragma unroll
   for (int subtile = 0; subtile < kSubtiles; ++subtile) {
     Accumulator products[kSumsInSubtile];
@@ -31,13 +36,6 @@ DEVICE void multiply_and_promote(Consumer& consumer, BlockScales& block_scales, 
       wgmma_commit();
     }
     if (subtile == 0) {
-      block_scales.enter(stage);
-#pragma unroll
-      for (int own = 0; own < kSubtiles; ++own) {
-        scales[own] = block_scales.of(stage, own);
-      }
-    }
-    if (subtile == kSubtiles - 1) {
       block_scales.look_ahead(stage);
     }
     if (kStages == 2 && subtile == kSubtiles - 1) {

@@ -30,7 +30,6 @@ DEVICE Turn read_turn(const Consumer& consumer, int turn) {
 
 // Two sets of fragments alternate, so one is unpacked while the other is multiplied. Where
 // registers allow, the codes are read a turn ahead of that.
-template <int kWidth>
 DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
                                 u32 (&fragments)[2][kSteps][4], bool releases, Barrier previous) {
   const Descriptor<RhsTile> rhs(consumer.ring.address());
@@ -54,8 +53,8 @@ DEVICE void unpack_and_multiply(const Consumer& consumer, Sums& sums,
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      wgmma<kWidth>(sums_of_part(sums, turn / kTurns), fragments[turn % 2][step],
-                    rhs.at(0, (turn % kTurns * kSteps + step) * 16), true);
+      wgmma(sums_of_part(sums, turn / kTurns), fragments[turn % 2][step],
+            rhs.at(0, (turn % kTurns * kSteps + step) * 16), true);
     }
     wgmma_commit();
   }
@@ -68,18 +67,16 @@ DEVICE void main_loop(Consumer& consumer, const Work& work, Sums& sums) {
   for (int weight = 0; weight < kWeights; ++weight) {
     factors[weight] = Turn::factor(consumer.gemm, weight, work.tile.batch, work.tile.n());
   }
-  with_least_width(work, [&](auto width) {
-    u32 fragments[2][kSteps][4];
-    Barrier previous = {};
-    sums.fence<false>();
-    for (int i = 0; i < work.k_blocks; ++i) {
-      consumer.ring.wait_until_full();
-      unpack_and_multiply<decltype(width)::kValue>(consumer, sums, fragments, i > 0, previous);
-      previous = consumer.ring.empty();
-      consumer.ring.advance();
-    }
-    consumer.finish_in_flight<false>(sums, work, previous);
-  });
+  u32 fragments[2][kSteps][4];
+  Barrier previous = {};
+  sums.fence<false>();
+  for (int i = 0; i < work.k_blocks; ++i) {
+    consumer.ring.wait_until_full();
+    unpack_and_multiply(consumer, sums, fragments, i > 0, previous);
+    previous = consumer.ring.empty();
+    consumer.ring.advance();
+  }
+  consumer.finish_in_flight<false>(sums, work, previous);
 #pragma unroll
   for (int part = 0; part < kParts; ++part) {
 #pragma unroll

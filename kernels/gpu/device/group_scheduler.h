@@ -31,11 +31,32 @@ class GroupScheduler {
     constexpr void find_work() {
       for (; !walk_.done(); walk_.advance()) {
         static_cast<typename Tiles::Work&>(work_) = walk_.work();
-        work_.group = tiles_.enter_group(work_);
-        if (Shape::kGroups == kSumGroups || work_.group.first < work_.group.end) {
+        work_.group = tiles_.enter_group(work_, sharer_bits());
+        if constexpr (Shape::kGroups == kSumGroups) {
+          return;
+        } else if (work_.group.first < work_.group.end) {
+          take_share();
           return;
         }
       }
+    }
+
+    constexpr int sharer_bits() const {
+      const Schedule& schedule = tiles_.schedule_;
+      return first_set_bit(Shape::kSwapped ? schedule.cluster_rhs : schedule.cluster_lhs) - 1;
+    }
+
+    // The blocks of a cluster have one entry of the table, and so the same weights. They divide its
+    // rows evenly, in the units that the tensor cores take. The last shares may be empty.
+    constexpr void take_share() {
+      constexpr int kRows = Shape::kSwapped ? Shape::kRhs : Shape::kLhs;
+      constexpr int kUnit = Shape::kSwapped ? 8 : 64;
+      const int all = work_.group.end - work_.group.first;
+      const int even = (((all - 1) >> sharer_bits()) / kUnit + 1) * kUnit;
+      const int share = even < kRows ? even : kRows;
+      int& m = Shape::kSwapped ? work_.tile.rhs : work_.tile.lhs;
+      m += share * (Shape::kSwapped ? tiles_.position().rhs : tiles_.position().lhs);
+      work_.group.end = work_.group.end - m < share ? work_.group.end : m + share;
     }
 
     const Tiles& tiles_;

@@ -139,8 +139,9 @@ class TileScheduler {
 
   // Moves a grouped problem's work to its place, and returns its group. The tiles along M are
   // numbered through all groups of rows, and a group of terms is never split. It reads the table
-  // that the previous kernel writes, so that must have ended.
-  constexpr Group enter_group(Work& work) const {
+  // that the previous kernel writes, so that must have ended. That has one entry for every
+  // 2^`entry_shift` tiles.
+  constexpr Group enter_group(Work& work, int entry_shift = 0) const {
     if constexpr (Shape::kGroups == kUngrouped) {
       return {};
     } else if constexpr (Shape::kGroups == kSumGroups) {
@@ -149,7 +150,8 @@ class TileScheduler {
       return group;
     } else {
       int& m = Shape::kSwapped ? work.tile.rhs : work.tile.lhs;
-      const Group group = Block::table(gemm_)[m / (Shape::kSwapped ? Shape::kRhs : Shape::kLhs)];
+      const Group group =
+          Block::table(gemm_)[m / (Shape::kSwapped ? Shape::kRhs : Shape::kLhs) >> entry_shift];
       work.tile.batch = group.index;
       m = group.first;
       return group;
@@ -159,6 +161,8 @@ class TileScheduler {
  private:
   template <class, class>
   friend class StreamKScheduler;
+  template <class, class>
+  friend class GroupScheduler;
 
   // With groups of rows, panels divide M on either side, so that the idle tiles come last.
   static constexpr bool kPanelsAlongRhs =

@@ -105,7 +105,7 @@ def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_mi
     if activation is None or trains:
         rows = _activated(module, dispatch_op(x, first, first_bias, ids, on_miss)).to(down.dtype)
     else:
-        rows = gated_dispatch_op(x, first, first_bias, ids, activation, on_miss)
+        rows = gated_dispatch_op(x, first, first_bias, ids, weights, activation, on_miss)
 
     if has_norm:
         count = down.shape[0]

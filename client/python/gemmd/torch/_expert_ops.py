@@ -62,9 +62,19 @@ def dispatch_op(x: Tensor, stack: Tensor, bias: Tensor | None, ids: Tensor, on_m
 
 @torch.library.custom_op("gemmd::gated_dispatch", mutates_args=())
 def gated_dispatch_op(
-    x: Tensor, stack: Tensor, bias: Tensor | None, ids: Tensor, activation: str, on_miss: str
+    x: Tensor,
+    stack: Tensor,
+    bias: Tensor | None,
+    ids: Tensor,
+    weights: Tensor,
+    activation: str,
+    on_miss: str,
 ) -> Tensor:
-    """The first half of the columns gates the second. A choice with no expert is left unwritten."""
+    """The first half of the columns gates the second. A choice with no expert is left unwritten.
+
+    `weights` is not read. It has the compiler make them first: a kernel between a layer's two
+    products would keep the second from starting early.
+    """
     up, gate = halves("gate_first", stack)
     up_bias, gate_bias = (None, None) if bias is None else halves("gate_first", bias)
     call = {"a": x.contiguous(), "b": up, "bias": up_bias, "gate": gate, "gate_bias": gate_bias}
@@ -125,7 +135,7 @@ def _dispatch_shape(x: Tensor, stack: Tensor, bias: object, ids: Tensor, on_miss
 
 
 @gated_dispatch_op.register_fake
-def _gated_shape(x: Tensor, stack: Tensor, bias: object, ids: Tensor, *others: str) -> Tensor:
+def _gated_shape(x: Tensor, stack: Tensor, bias: object, ids: Tensor, *others: Any) -> Tensor:
     return x.new_empty((ids.numel(), stack.shape[2] // 2))
 
 
