@@ -106,7 +106,6 @@ class RouteStep : public LoadedStep {
     const int64_t share = std::max<int64_t>(ceil_div(choices, kMostShares), device::kRouteThreads);
     const device::RouteArguments arguments = {
         .indices = view_of(has_ids(p) ? gemm.ids : gemm.ends),
-        .index_bytes = p.int64_indices ? 8 : 4,
         .grouping = static_cast<device::GroupingKind>(p.grouping),
         .groups = static_cast<int>(p.batch),
         .members = static_cast<int>(grouped_count(p)),
@@ -135,10 +134,8 @@ class RouteStep : public LoadedStep {
     const device::CombineArguments arguments = {.products = static_cast<const float*>(workspace),
                                                 .row_quads = device::Divisor(row_quads_of(p)),
                                                 .ids = view_of(gemm.ids),
-                                                .id_bytes = p.int64_indices ? 8 : 4,
                                                 .groups = static_cast<int>(p.batch),
-                                                .weights = view_of(gemm.routing_weights),
-                                                .top_k = static_cast<int>(p.top_k)};
+                                                .weights = view_of(gemm.routing_weights)};
     const Launch launch = {.function = combine_,
                            .blocks = ceil_div(p.m * row_quads_of(p), device::kCombineThreads),
                            .threads = device::kCombineThreads,
@@ -173,6 +170,8 @@ void add_route_step(const Problem& problem, int tile_m, std::vector<PendingStep>
   KernelSource source("routing.cu");
   source.set_epilogue(is_combining(problem) ? after_combining(problem) : Problem())
       .set("kRoutingWeightsType", problem.routing_weights_dtype.value_or(DType::kF32))
+      .set("kInt64Indices", problem.int64_indices)
+      .set("kTopK", is_combining(problem) ? static_cast<int>(problem.top_k) : 1)
       .set("kSwap", false)
       .set("kPlanes", 1)
       .set("kTileM", 1)

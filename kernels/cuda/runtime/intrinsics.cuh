@@ -1,6 +1,6 @@
 #pragma once
 
-// The conversions that NVIDIA's hardware has, for formats.cuh.
+// The conversions and loads that NVIDIA's hardware has, for the code that all GPUs share.
 
 #include "scalars.cuh"
 
@@ -46,5 +46,8 @@ DEVICE u32 convert_pair(int type, float first, float second) {
   }
   return pair;
 }
+
+// For what nothing will read again: its line is the first to leave the caches.
+DEVICE uint4 load_once(const uint4* unit) { return __ldcs(unit); }
 
 }  // namespace gemmd::device

@@ -11,69 +11,119 @@ constexpr int kToBytes = bytes_of(kToType);
 constexpr int kChunk = repack_chunk(kFromBytes, kToBytes);
 
 constexpr int kWarps = kRepackThreads / 32;
-constexpr int kRowsEach = kRepackRows / kWarps;
+constexpr int kChunksEach = kRepackRows / kWarps;
 static_assert(kRepackRows == 32, "a block's rows share their MX scales");
 
-// Loads the chunk at `column` of rows that are kStep apart, wherever they lie. What lies past an
-// edge is of no account, since nothing reads the padding that it goes to.
-template <int kStep>
-DEVICE void load_chunks(uint4 (&chunks)[kRowsEach], const RepackArguments& args, int batch,
-                        int first_row, int column) {
-  const int count = min(args.columns - column, kChunk);
-  const char* starts[kRowsEach];
+// A source up to this size is read so that it leaves L2 to its copy. A larger copy would not stay
+// there anyway, and is written back faster if it does not fill it.
+constexpr i64 kMostStreamedBytes = 24 << 20;
+
+// Where a chunk starts. It may lie outside the source.
+struct Place {
+  int row;
+  int column;
+};
+
+// Loads a thread's chunks, wherever they lie. What lies past an edge is of no account, since
+// nothing reads the padding that it goes to.
+class ChunkLoader {
+ public:
+  // It reads nothing, so it may come before the wait.
+  DEVICE ChunkLoader(const RepackArguments& args, int batch, const Place (&places)[kChunksEach])
+      : streams_(args.from_end - args.from.data <= kMostStreamedBytes) {
 #pragma unroll
-  for (int i = 0; i < kRowsEach; ++i) {
-    const int row = min(first_row + i * kStep, args.rows - 1);
-    starts[i] = args.from.data + index_in(args.from, batch, row, column) * kFromBytes;
-  }
-  // Whole aligned units may not be read at the two ends of the operand.
-  constexpr int kMargin = kAligned ? 0 : 16;
-  if (starts[0] < args.from.data + kMargin ||
-      starts[kRowsEach - 1] + 16 + kMargin > args.from_end) {
-#pragma unroll
-    for (int i = 0; i < kRowsEach; ++i) {
-      u32 words[4] = {};
-#pragma unroll
-      for (int j = 0; j < kChunk; ++j) {
-        const u32 code = load_code(kFromBytes, starts[i], min(j, count - 1));
-        words[j * kFromBytes / 4] |= code << j * kFromBytes % 4 * 8;
-      }
-      chunks[i] = {words[0], words[1], words[2], words[3]};
+    for (int i = 0; i < kChunksEach; ++i) {
+      const int row = min(places[i].row, args.rows - 1);
+      const int column = min(places[i].column, (args.columns - 1) & -kChunk);
+      starts_[i] = args.from.data + index_in(args.from, batch, row, column) * kFromBytes;
+      counts_[i] = min(args.columns - column, kChunk);
+      const char* unit = starts_[i] - skew(i);
+      is_at_end_ |= !kAligned && unit < args.from.data;
+      is_at_end_ |= unit + (spans_two_units(i) ? 32 : 16) > args.from_end;
     }
-    return;
   }
-  uint4 highs[kRowsEach] = {};
-#pragma unroll
-  for (int i = 0; i < kRowsEach; ++i) {
-    const u32 skew = kAligned ? 0 : reinterpret_cast<u64>(starts[i]) % 16;
-    const uint4* units = reinterpret_cast<const uint4*>(starts[i] - skew);
-    if (kAligned && kChunk * kFromBytes == 8) {
-      const u64 half = *reinterpret_cast<const u64*>(starts[i]);
-      chunks[i] = {static_cast<u32>(half), static_cast<u32>(half >> 32), 0, 0};
-    } else if (kAligned && kChunk * kFromBytes == 4) {
-      chunks[i] = {load_code(4, starts[i], 0), 0, 0, 0};
+
+  DEVICE void load(uint4 (&chunks)[kChunksEach]) const {
+    if (is_at_end_) {
+      load_elements(chunks);
+    } else if (streams_) {
+      load_units(chunks, [](const uint4* unit) { return load_once(unit); });
     } else {
-      chunks[i] = units[0];
-    }
-    if (!kAligned && skew + count * kFromBytes > 16) {
-      highs[i] = units[1];
+      load_units(chunks, [](const uint4* unit) { return *unit; });
     }
   }
+
+ private:
+  DEVICE u32 skew(int i) const { return kAligned ? 0 : reinterpret_cast<u64>(starts_[i]) % 16; }
+
+  DEVICE bool spans_two_units(int i) const {
+    return !kAligned && skew(i) + counts_[i] * kFromBytes > 16;
+  }
+
+  template <class LoadUnit>
+  DEVICE void load_units(uint4 (&chunks)[kChunksEach], LoadUnit load_unit) const {
+    uint4 highs[kChunksEach] = {};
 #pragma unroll
-  for (int i = 0; i < kRowsEach && !kAligned; ++i) {
-    chunks[i] = bytes_from(chunks[i], highs[i], reinterpret_cast<u64>(starts[i]) % 16);
+    for (int i = 0; i < kChunksEach; ++i) {
+      const uint4* units = reinterpret_cast<const uint4*>(starts_[i] - skew(i));
+      if (kAligned && kChunk * kFromBytes == 8) {
+        const u64 half = *reinterpret_cast<const u64*>(starts_[i]);
+        chunks[i] = {static_cast<u32>(half), static_cast<u32>(half >> 32), 0, 0};
+      } else if (kAligned && kChunk * kFromBytes == 4) {
+        chunks[i] = {load_code(4, starts_[i], 0), 0, 0, 0};
+      } else {
+        chunks[i] = load_unit(units);
+      }
+      if (spans_two_units(i)) {
+        highs[i] = load_unit(units + 1);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kChunksEach && !kAligned; ++i) {
+      chunks[i] = bytes_from(chunks[i], highs[i], skew(i));
+    }
   }
+
+  // Each element pushes the later ones up.
+  DEVICE void load_elements(uint4 (&chunks)[kChunksEach]) const {
+#pragma unroll 1
+    for (int j = kChunk - 1; j >= 0; --j) {
+#pragma unroll
+      for (int i = 0; i < kChunksEach; ++i) {
+        const u32 code = load_code(kFromBytes, starts_[i], min(j, counts_[i] - 1));
+        const auto push = [](u32 below, u32 word) -> u32 {
+          return (u64{word} << 32 | below) >> (32 - 8 * kFromBytes);
+        };
+        const uint4 old = chunks[i];
+        chunks[i] = {push(code << (32 - 8 * kFromBytes), old.x), push(old.x, old.y),
+                     push(old.y, old.z), push(old.z, old.w)};
+      }
+    }
+  }
+
+  const char* starts_[kChunksEach];
+  int counts_[kChunksEach];
+  bool streams_;
+  bool is_at_end_ = false;  // Whether a whole aligned unit would reach outside the operand.
+};
+
+// The second of two repacks starts only when the first has waited, so it can run beside it.
+DEVICE void wait_for_source(const RepackArguments& args) {
+  if (!args.follows_repack) {
+    wait_for_previous_kernel();
+  }
+  let_next_kernel_start();
 }
 
 // The MX scales of a thread's chunks: one for each row if K is contiguous, or else for each column.
 class ChunkScales {
  public:
-  DEVICE ChunkScales(const RepackArguments& args, int batch, int first_row, int column) {
+  DEVICE ChunkScales(const RepackArguments& args, int batch, Place first) {
 #pragma unroll
     for (int i = 0; i < kCount && kMx; ++i) {
-      const int line =
-          kKMajor ? min(first_row + i * kWarps, args.rows - 1) : min(column + i, args.columns - 1);
-      codes_[i] = mx_code_at(args.scale, batch, line, (kKMajor ? column : first_row) / 32);
+      const int line = kKMajor ? min(first.row + i * kWarps, args.rows - 1)
+                               : min(first.column + i, args.columns - 1);
+      codes_[i] = mx_code_at(args.scale, batch, line, (kKMajor ? first.column : first.row) / 32);
     }
   }
 
@@ -82,7 +132,7 @@ class ChunkScales {
   }
 
  private:
-  static constexpr int kCount = kKMajor ? kRowsEach : kChunk;
+  static constexpr int kCount = kKMajor ? kChunksEach : kChunk;
   u32 codes_[kCount];
 };
 
@@ -100,21 +150,38 @@ DEVICE void store_planes(const RepackArguments& args, float (&values)[kChunk], i
   }
 }
 
+// The blocks of a band of 32 rows take it in the order of memory, which that serves fastest. But
+// with MX scales a thread's chunks lie above one another, and so share some.
+DEVICE Place place_to_convert(const RepackArguments& args, u32 block, int chunk) {
+  const u32 across = args.column_blocks;
+  const u32 in_band = block % across;
+  const u32 in_block = chunk * kWarps + threadIdx.x / 32;
+  const u32 piece = in_band * kRepackRows + in_block;
+  const u32 row = block / across * kRepackRows + (kMx ? in_block : piece / across);
+  const u32 column = ((kMx ? in_band : piece % across) * 32 + threadIdx.x % 32) * kChunk;
+  return {static_cast<int>(row), static_cast<int>(column)};
+}
+
 // Rows in the workspace are padded, so whole chunks may be written.
-DEVICE void convert(const RepackArguments& args, int batch, int row_block, int column_block) {
-  const int first_row = row_block * kRepackRows + threadIdx.x / 32;
-  const int column = (column_block * 32 + threadIdx.x % 32) * kChunk;
-  if (column >= args.columns || first_row >= args.rows) {
+DEVICE void convert(const RepackArguments& args, int batch, u32 block) {
+  Place places[kChunksEach];
+#pragma unroll
+  for (int i = 0; i < kChunksEach; ++i) {
+    places[i] = place_to_convert(args, block, i);
+  }
+  if (places[0].row >= args.rows || (kMx && places[0].column >= args.columns)) {
     return;
   }
-  const ChunkScales scales(args, batch, first_row, column);
-  uint4 chunks[kRowsEach];
-  load_chunks<kWarps>(chunks, args, batch, first_row, column);
+  const ChunkLoader loader(args, batch, places);
+  wait_for_source(args);
+  const ChunkScales scales(args, batch, places[0]);
+  uint4 chunks[kChunksEach] = {};
+  loader.load(chunks);
 #pragma unroll
-  for (int i = 0; i < kRowsEach; ++i) {
-    const int row = first_row + i * kWarps;
-    if (row >= args.rows) {
-      return;
+  for (int i = 0; i < kChunksEach; ++i) {
+    const auto [row, column] = places[i];
+    if (row >= args.rows || column >= args.columns) {
+      continue;
     }
     if (kFromType == kToType && !kMx && kPlanes == 1) {
       char* to = args.to.data + index_in(args.to, batch, row, column) * kToBytes;
@@ -132,26 +199,43 @@ DEVICE void convert(const RepackArguments& args, int batch, int row_block, int c
   }
 }
 
+// Blocks go down a panel of the source's columns, so that both their reads and their writes come
+// in long runs. They go backwards, which leaves in L2 what the GEMM reads first.
+DEVICE Place corner_to_transpose(const RepackArguments& args, u32 block) {
+  constexpr u32 kPanelTiles = 8;
+  const u32 index = gridDim.x - 1 - block;
+  const u32 down = (args.rows + (kTransposeSide - 1U)) / kTransposeSide;
+  const u32 first = index / (kPanelTiles * down) * kPanelTiles;
+  const u32 width = min(args.column_blocks - first, kPanelTiles);
+  const u32 in_panel = index - first * down;
+  return {static_cast<int>(in_panel / width * kTransposeSide),
+          static_cast<int>((first + in_panel % width) * kTransposeSide)};
+}
+
 // A tile goes through shared memory, so that eight threads read a whole line and write a whole
 // line. Each turns 16 rows of 4 bytes into 4 rows of 16.
-DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int column_block) {
+DEVICE void transpose(const RepackArguments& args, int batch, u32 block) {
   constexpr int kUnits = kTransposeSide / 16;
   constexpr int kStep = kRepackThreads / kUnits;
-  static_assert(kStep * kRowsEach == kTransposeSide);
+  static_assert(kStep * kChunksEach == kTransposeSide);
   // Against bank conflicts, each 16 rows have their units in another order.
   __shared__ uint4 tile[kTransposeSide][kUnits];
   const int line = threadIdx.x / kUnits;
   const int unit = threadIdx.x % kUnits;
-  const int first_row = row_block * kTransposeSide;
-  const int first_column = column_block * kTransposeSide;
-  if (16 * unit < args.columns - first_column) {
-    uint4 chunks[kRowsEach];
-    load_chunks<kStep>(chunks, args, batch, first_row + line, first_column + 16 * unit);
+  const Place corner = corner_to_transpose(args, block);
+  Place places[kChunksEach];
 #pragma unroll
-    for (int i = 0; i < kRowsEach; ++i) {
-      const int row = line + i * kStep;
-      tile[row][unit ^ row / 16] = chunks[i];
-    }
+  for (int i = 0; i < kChunksEach; ++i) {
+    places[i] = {corner.row + line + i * kStep, corner.column + 16 * unit};
+  }
+  const ChunkLoader loader(args, batch, places);
+  wait_for_source(args);
+  uint4 chunks[kChunksEach] = {};
+  loader.load(chunks);
+#pragma unroll
+  for (int i = 0; i < kChunksEach; ++i) {
+    const int row = line + i * kStep;
+    tile[row][unit ^ row / 16] = chunks[i];
   }
   __syncthreads();
   u32 words[16];
@@ -161,8 +245,8 @@ DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int
     words[i] = load_code(4, reinterpret_cast<const char*>(&source), line % 4);
   }
   __syncthreads();
-  const int row = first_row + 16 * unit;
-  const int column = first_column + 4 * line;
+  const int row = corner.row + 16 * unit;
+  const int column = corner.column + 4 * line;
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const auto gather = [&](int i) {
@@ -179,24 +263,22 @@ DEVICE void transpose(const RepackArguments& args, int batch, int row_block, int
 
 extern "C" __global__ void __launch_bounds__(kRepackThreads)
     gemmd_repack(const __grid_constant__ RepackArguments args) {
-  // The second of two repacks starts only when the first has waited, so it can run beside it. It
-  // waits last, so that the GEMM, by waiting for it, waits for both. A GEMM may start at once.
+  // A GEMM may start at once.
   if (!args.precedes_repack) {
     let_next_kernel_start();
   }
-  if (!args.follows_repack) {
-    wait_for_previous_kernel();
-  }
-  let_next_kernel_start();
-  const int row_block = blockIdx.x / args.column_blocks;
-  const int column_block = blockIdx.x % args.column_blocks;
+#pragma unroll 1
   for (u32 batch = blockIdx.y; batch < args.batch; batch += gridDim.y) {
+    // This adds 0, but the compiler cannot tell. It would keep every address in registers for a
+    // next turn that seldom comes, and half as many blocks would fit.
+    const u32 block = blockIdx.x + (batch >> 31);
     if constexpr (kTranspose) {
-      transpose(args, batch, row_block, column_block);
+      transpose(args, batch, block);
     } else {
-      convert(args, batch, row_block, column_block);
+      convert(args, batch, block);
     }
   }
+  // The second of two repacks waits last, so that the GEMM, by waiting for it, waits for both.
   if (args.follows_repack && blockIdx.x == gridDim.x - 1) {
     wait_for_previous_kernel();
   }

@@ -12,15 +12,14 @@ constexpr int kAtOnce = 8;
 
 constexpr int kScannerWarps = kScanners / 32;
 
+using End = Choose<kInt64Indices != 0, i64, int>;
+using Id = Choose<kInt64Indices != 0, u64, u32>;  // So a negative one is past the last group.
+
 DEVICE bool has_ids(const RouteArguments& args) { return args.grouping >= kDispatch; }
 
-DEVICE i64 index_at(const RouteArguments& args, i64 place) {
-  return args.index_bytes == 8 ? reinterpret_cast<const i64*>(args.indices.data)[place]
-                               : reinterpret_cast<const int*>(args.indices.data)[place];
-}
-
-DEVICE i64 place_of(const RouteArguments& args, u32 choice) {
-  return index_in(args.indices, 0, args.top_k.quotient(choice), args.top_k.remainder(choice));
+DEVICE const Id* address_of(const RouteArguments& args, u32 choice) {
+  return reinterpret_cast<const Id*>(args.indices.data) +
+         index_in(args.indices, 0, args.top_k.quotient(choice), args.top_k.remainder(choice));
 }
 
 // The choices that this block sorts. Of several blocks, the last has none.
@@ -36,16 +35,14 @@ DEVICE Share own_share(const RouteArguments& args) {
 
 // A choice past the block's share is counted with the next group. The sum of the counts up to a
 // group is then where the block's own choices of that group end.
-template <class Id>
 DEVICE void count_choice(const RouteArguments& args, int* counts, u32 choice, Id id) {
-  if (id < static_cast<Id>(args.groups)) {
+  if (id < args.groups) {
     atomicAdd(&counts[static_cast<u32>(id) + (choice < own_share(args).end ? 0 : 1)], 1);
   }
 }
 
 // Many choices are bound by the instructions that each takes, so dense ones have this loop with no
 // tests. Returns the thread's first choice that is left.
-template <class Id>
 DEVICE u32 count_dense_choices(const RouteArguments& args, int* counts) {
   u32 first = threadIdx.x;
 #pragma unroll 1
@@ -68,16 +65,15 @@ DEVICE void count_choices(const RouteArguments& args, int* counts) {
   constexpr int kLoads = kAtOnce / 2;
   u32 first = threadIdx.x;
   if (args.indices.pitch == args.top_k.value() && blockDim.x == kRouteThreads) {
-    first = args.index_bytes == 8 ? count_dense_choices<u64>(args, counts)
-                                  : count_dense_choices<u32>(args, counts);
+    first = count_dense_choices(args, counts);
   }
 #pragma unroll 1
   for (; first < args.members; first += kLoads * blockDim.x) {
-    u64 ids[kLoads];
+    Id ids[kLoads];
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
       const u32 choice = first + i * blockDim.x;
-      ids[i] = choice < args.members ? index_at(args, place_of(args, choice)) : -1;
+      ids[i] = choice < args.members ? *address_of(args, choice) : -1;
     }
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
@@ -89,7 +85,7 @@ DEVICE void count_choices(const RouteArguments& args, int* counts) {
 DEVICE void read_ends(const RouteArguments& args, int* ends) {
 #pragma unroll 1
   for (int group = threadIdx.x; group < args.groups; group += blockDim.x) {
-    const i64 end = index_at(args, group);
+    const End end = reinterpret_cast<const End*>(args.indices.data)[group];
     ends[group] = end < 0 ? 0 : end < args.members ? end : args.members;
   }
 }
@@ -187,7 +183,7 @@ DEVICE void sort_share(const RouteArguments& args, int* ends) {
   const Share share = own_share(args);
 #pragma unroll 1
   for (u32 choice = share.first + threadIdx.x; choice < share.end; choice += blockDim.x) {
-    const u64 id = index_at(args, place_of(args, choice));
+    const Id id = *address_of(args, choice);
     if (id < args.groups) {
       args.order[max(atomicAdd(&ends[id], -1) - 1, 0)] = choice;
     }
@@ -199,7 +195,7 @@ DEVICE void prefetch_ids(const RouteArguments& args) {
   const Share share = own_share(args);
   const u32 choice = share.first + threadIdx.x;
   if (has_ids(args) && choice < share.end && threadIdx.x % 8 == 0) {
-    prefetch_line(args.indices.data + place_of(args, choice) * args.index_bytes);
+    prefetch_line(reinterpret_cast<const char*>(address_of(args, choice)));
   }
 }
 
@@ -234,9 +230,7 @@ extern "C" __global__ void __launch_bounds__(kRouteThreads)
   }
 }
 
-struct alignas(16) FourSums {
-  float values[4];
-};
+constexpr int kTerms = kTopK < kAtOnce ? kTopK : kAtOnce;
 
 using WeightCode = Choose<bytes_of(kRoutingWeightsType) == 4, u32, u16>;
 
@@ -244,20 +238,56 @@ using WeightCode = Choose<bytes_of(kRoutingWeightsType) == 4, u32, u16>;
 // ended. Going past L1 pays only where few blocks run.
 constexpr int kMostEarlyBlocks = 256;
 
-template <class Element>
-DEVICE Element load_routing(const Element* array, i64 index, bool is_early) {
-  return is_early ? static_cast<const volatile Element*>(array)[index] : array[index];
+// A token's row of `ids` or `weights`, from one choice on. Past its end, it repeats the last.
+template <bool kIsEarly, class Element>
+DEVICE void load_routing(Element (&elements)[kTerms], const View& view, u32 token, int first) {
+  const auto* row =
+      reinterpret_cast<Choose<kIsEarly, const volatile Element, const Element>*>(view.data) +
+      index_in(view, 0, token, 0);
+#pragma unroll
+  for (int j = 0; j < kTerms; ++j) {
+    elements[j] = row[min(first + j, kTopK - 1)];
+  }
 }
 
-DEVICE bool has_expert(const CombineArguments& args, u32 token, int choice, bool is_early) {
-  const i64 at = index_in(args.ids, 0, token, choice);
-  const u64 id = args.id_bytes == 8
-                     ? load_routing(reinterpret_cast<const u64*>(args.ids.data), at, is_early)
-                     : load_routing(reinterpret_cast<const u32*>(args.ids.data), at, is_early);
-  return id < args.groups;
+// Four columns of one token, in the order of its choices.
+template <bool kIsEarly>
+DEVICE void add_choices(float (&sums)[4], const CombineArguments& args, u32 token, u32 quad) {
+  if (!kIsEarly) {
+    wait_for_previous_kernel();
+  }
+#pragma unroll 1
+  for (int first = 0; first < kTopK; first += kTerms) {
+    Id ids[kTerms];
+    WeightCode weights[kTerms];
+    load_routing<kIsEarly>(ids, args.ids, token, first);
+    load_routing<kIsEarly>(weights, args.weights, token, first);
+    if (kIsEarly) {
+      wait_for_previous_kernel();
+    }
+    let_next_kernel_start();
+    const uint4* products = reinterpret_cast<const uint4*>(args.products) +
+                            (i64{token} * kTopK + first) * args.row_quads.value() + quad;
+    uint4 terms[kTerms] = {};
+#pragma unroll
+    for (int j = 0; j < kTerms; ++j) {
+      if (first + j < kTopK && ids[j] < args.groups) {
+        terms[j] = load_once(products + i64{j} * args.row_quads.value());
+      } else {
+        weights[j] = 0;
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < kTerms; ++j) {
+      const u32 words[4] = {terms[j].x, terms[j].y, terms[j].z, terms[j].w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        sums[i] += decode(kRoutingWeightsType, weights[j]) * __uint_as_float(words[i]);
+      }
+    }
+  }
 }
 
-// Each thread adds up four columns of one token, in the order of its choices.
 extern "C" __global__ void __launch_bounds__(kCombineThreads)
     gemmd_combine(const __grid_constant__ Arguments gemm, const CombineArguments args) {
   const u32 index = blockIdx.x * kCombineThreads + threadIdx.x;
@@ -266,45 +296,11 @@ extern "C" __global__ void __launch_bounds__(kCombineThreads)
   if (token >= gemm.m) {
     return;
   }
-  const bool is_early = gridDim.x <= kMostEarlyBlocks;
-  if (!is_early) {
-    wait_for_previous_kernel();
-  }
   float sums[4] = {};
-#pragma unroll 1
-  for (int first = 0; first < args.top_k; first += kAtOnce) {
-    const i64 choice = i64{token} * args.top_k + first;
-    bool counts[kAtOnce];
-    u32 weights[kAtOnce];
-#pragma unroll
-    for (int j = 0; j < kAtOnce; ++j) {
-      const bool exists = first + j < args.top_k;
-      counts[j] = exists && has_expert(args, token, first + j, is_early);
-      const i64 at = index_in(args.weights, 0, token, first + j);
-      weights[j] = exists ? load_routing(reinterpret_cast<const WeightCode*>(args.weights.data), at,
-                                         is_early)
-                          : 0;
-    }
-    if (is_early) {
-      wait_for_previous_kernel();
-    }
-    let_next_kernel_start();
-    const FourSums* products = reinterpret_cast<const FourSums*>(args.products) + quad;
-    FourSums terms[kAtOnce] = {};
-#pragma unroll
-    for (int j = 0; j < kAtOnce; ++j) {
-      if (counts[j]) {
-        terms[j] = products[(choice + j) * args.row_quads.value()];
-      }
-    }
-#pragma unroll
-    for (int j = 0; j < kAtOnce; ++j) {
-      const float weight = counts[j] ? decode(kRoutingWeightsType, weights[j]) : 0;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        sums[i] += weight * terms[j].values[i];
-      }
-    }
+  if (gridDim.x <= kMostEarlyBlocks) {
+    add_choices<true>(sums, args, token, quad);
+  } else {
+    add_choices<false>(sums, args, token, quad);
   }
   const Epilogue::Line columns[4] = {};
   Epilogue(gemm, 0, gemm.n).store_four(sums, sums, columns, token, 4 * quad);

@@ -13,7 +13,6 @@ inline constexpr int kMostGroups = 8192;
 
 struct RouteArguments {
   View indices;  // `ends` or `ids`, as the caller gave them.
-  int index_bytes;
   GroupingKind grouping;
   int groups;
   int members;  // The rows, choices or terms that the groups share out.
@@ -29,10 +28,8 @@ struct CombineArguments {
   const float* products;  // A row for each choice.
   Divisor row_quads;
   View ids;
-  int id_bytes;
   int groups;
   View weights;
-  int top_k;
 };
 
 }  // namespace gemmd::device

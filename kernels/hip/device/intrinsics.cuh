@@ -41,6 +41,9 @@ DEVICE u32 __byte_perm(u32 low, u32 high, u32 selector) {
   return __builtin_amdgcn_perm(high, low, bytes);
 }
 
+// NVIDIA's has a hint for the caches.
+DEVICE uint4 load_once(const uint4* unit) { return *unit; }
+
 // The shared code works in warps of 32 lanes, so each half of a wave acts as one.
 template <class Value>
 DEVICE Value __shfl_xor_sync(u32 /*lanes*/, Value value, int distance) {

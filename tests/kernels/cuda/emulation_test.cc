@@ -35,6 +35,17 @@ TEST_P(EmulatedCuda, SmallCasesAreRight) {
   expect_all_right(best_of_each_family(*backend_, small_cases()));
 }
 
+// A band of several blocks, and a transposition whose last panel is narrower than the others.
+TEST_P(EmulatedCuda, RepacksOfManyBlocksAreRight) {
+  using enum Placement;
+  const Problem copied = {.m = 40, .n = 24, .k = 601, .batch = 2};
+  Problem transposed = {.m = 24, .n = 1290, .k = 144, .layout = Layout::kNT};
+  transposed.a_dtype = transposed.b_dtype = DType::kE4M3;
+  expect_all_right(
+      best_of_each_family(*backend_, {{.problem = copied, .b = kOdd, .guarded = false},
+                                      {.problem = transposed, .a = kPadded, .guarded = false}}));
+}
+
 TEST_P(EmulatedCuda, QuantizedCasesAreRight) {
   expect_all_right(best_of_each_family(*backend_, quantized_cases()));
 }

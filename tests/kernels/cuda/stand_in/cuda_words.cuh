@@ -13,6 +13,7 @@
 #define __grid_constant__
 #define __threadfence()
 #define __ldcg(address) (*(address))
+#define __ldcs(address) (*(address))
 #define __ffs __builtin_ffs
 #define __syncwarp() emulated::lane.shuffle(0, 0)
 
