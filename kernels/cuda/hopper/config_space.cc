@@ -91,9 +91,9 @@ class Space {
 
   void add_splits(HopperConfig config) {
     const int64_t tiles = tiles_m(config) * tiles_n(config) * problem_.batch;
-    // Ping-pong hides an epilogue only behind a block's next tile.
+    // Ping-pong hides an epilogue only behind a block's next tile, and a few rows have a short one.
     if (config.ping_pong) {
-      if (tiles > device_.compute_units && config.tile_rhs() >= 32) {
+      if (tiles > device_.compute_units && config.tile_rhs() >= 32 && problem_.m > 16) {
         add_clusters(config);
       }
       return;
@@ -253,7 +253,10 @@ void shortlist(std::vector<RankedHopper>& ranked, double best_us, Fit fit, Place
 
 // How much of B to ask for early depends on where blocks happen to fall, which only timing tells.
 void add_early_reads(std::vector<RankedHopper>& ranked) {
-  constexpr int kWarmed = 10;
+  // Where blocks take several tiles, their epilogues matter more than their start.
+  const auto warmed = 10 - std::ranges::count_if(ranked, [](const RankedHopper& entry) {
+                        return entry.shortlisted && entry.config.ping_pong;
+                      });
   constexpr int kPrefetched = 4;
   std::vector<RankedHopper> all;
   int rank = 0;
@@ -264,7 +267,7 @@ void add_early_reads(std::vector<RankedHopper>& ranked) {
     }
     all.push_back(entry);
     all.back().config.warm = kWarmStages;
-    all.back().shortlisted = rank < kWarmed;
+    all.back().shortlisted = rank < warmed;
     all.push_back(entry);
     all.back().config.prefetch *= 4;
     all.back().shortlisted = rank++ < kPrefetched;

@@ -59,6 +59,16 @@ TEST_F(CudaFamilies, StreamKIsRacedWhereTheLastRoundIsThinAndIsNeverAGuess) {
   EXPECT_TRUE(std::ranges::none_of(hopper_->candidates(with_tokens(thin, 8192)), streams));
 }
 
+TEST_F(CudaFamilies, PingPongIsRacedWhereBlocksTakeSeveralTilesAndIsNeverAGuess) {
+  const auto plays = [](const Candidate& one) {
+    return one.shortlisted && one.config.settings.contains("ping_pong");
+  };
+  const Problem shallow = checked(Problem{.m = 4096, .n = 8192, .k = 512});
+  EXPECT_TRUE(std::ranges::any_of(hopper_->candidates(shallow), plays));
+  EXPECT_TRUE(std::ranges::none_of(hopper_->guesses(shallow), plays));
+  EXPECT_TRUE(std::ranges::none_of(hopper_->candidates(with_tokens(shallow, 8)), plays));
+}
+
 TEST_F(CudaFamilies, TheOverlappingAndSplittingLoopsAreRacedAndAreNeverAGuess) {
   const auto expect_only_raced = [&](DType dtype, Scale scale, const char* setting) {
     Problem problem = large_;
