@@ -16,7 +16,7 @@ from accuracy import normal, relative_error
 from checkpoints import FP8_STATEMENT, block_fp8, gptq, gptq_statement
 from daemons import PROGRAMS
 from fusing import Block, assert_close, compiled, kind_of
-from gemmd.torch import PackedLinear, _fused, accelerate, from_pretrained, report
+from gemmd.torch import PackedLinear, _fused, _packed_settings, accelerate, from_pretrained, report
 from observing import launched
 
 SIZE = 256
@@ -145,6 +145,45 @@ def test_packed_weights_are_constant_only_while_unchanged(pack, quantize_a, buff
     assert changed_calls() == []
     accelerate(model, on_miss="never", constant_b=False)
     assert changed_calls() == every_call
+
+
+@pytest.mark.parametrize("has_residual", [False, True])
+@pytest.mark.parametrize("fuse", [False, True])
+@pytest.mark.parametrize(("pack", "buffer"), [(int4, "codes"), (fp8, "codes_scale")])
+@torch.no_grad()
+def test_a_graph_that_writes_a_packed_weight_ends_its_constancy(pack, buffer, fuse, has_residual):
+    def use_and_write(m, x):
+        y = m.one(x) + x if has_residual else m.one(x)
+        getattr(m.one, buffer).copy_(new)
+        return y
+
+    model = accelerate(Block(use_and_write, one=layer(pack)), on_miss="never", fuse=fuse)
+    run, x, new = compiled(model), normal(3, SIZE), model.one.get_buffer(buffer).clone()
+    with launched() as calls:
+        for step in (run, run, model.one, model.one):
+            step(x)
+    assert [call["constant_b"] for call in calls] == [False, False, False, True]
+
+
+@torch.no_grad()
+def test_a_weight_that_no_module_holds_is_sought_once_until_one_is_made(monkeypatch):
+    def look_in(module, address):
+        visited.append(module)
+        return place_in(module, address)
+
+    other, weight, x = layer(int4), int4(SIZE), normal(3, SIZE)
+    visited, place_in = [], _packed_settings._place_in
+    monkeypatch.setattr(_packed_settings, "_place_in", look_in)
+    gemmd.torch.linear(x, weight.mT, on_miss="never")
+    assert other in visited
+    visited.clear()
+    gemmd.torch.linear(x, weight.mT, on_miss="never")
+    assert visited == []
+    holder = PackedLinear(weight, dtype=x.dtype, on_miss="never")
+    with launched() as calls:
+        holder(x)
+        holder(x)
+    assert [call["constant_b"] for call in calls] == [False, True]
 
 
 def test_a_refused_fusion_runs_as_separate_calls(monkeypatch):

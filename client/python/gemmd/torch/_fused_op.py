@@ -45,7 +45,8 @@ def _run(
     usages, constant_b = [], True
     if form.packed:
         usages = [usage_of_data(weight) or Usage() for weight in weights]
-        stored, constant_b = map(all, zip(*map(constancy_of, weights, scales), strict=True))
+        answers = [constancy_of(*arrays, stored) for arrays in zip(weights, scales, strict=True)]
+        stored, constant_b = map(all, zip(*answers, strict=True))
     for weight in () if form.packed else weights:
         settings = settings_of_weight(weight)
         usages.append(usage_of_sizes(*weight.shape) if settings is None else settings.usage)

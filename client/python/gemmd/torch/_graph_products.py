@@ -152,6 +152,11 @@ def _is_layer(x: Any, weight: Any, bias: Any, transposed: bool) -> bool:
     return _is_input(x, bias, k, n) and _are_alike(x, weight) and is_readable
 
 
+def _is_unwritten_input(node: Node) -> bool:
+    """A graph that writes a weight does so in its last nodes, or earlier and in place."""
+    return node.op == "placeholder" and not any(map(writes, node.users))
+
+
 def _packed_product_at(node: Node) -> Product | None:
     """Only of one matrix, with its groups along K."""
     args: Any = node.args
@@ -167,7 +172,8 @@ def _packed_product_at(node: Node) -> Product | None:
         if array.device != value(x).device or not all(isinstance(n, int) for n in array.shape):
             return None
     form = Form(quantize_a=quantize_a, packed=(packing.texts()[0],))
-    product = Product(node, x, (data,), (bias,), on_miss, False, form, scales=(scale,))
+    stored = all(_is_unwritten_input(each) for each in (data, scale) if each is not None)
+    product = Product(node, x, (data,), (bias,), on_miss, stored, form, scales=(scale,))
     return product if can_stand_for(product, node) else None
 
 
@@ -182,10 +188,7 @@ def _product_at(node: Node, aten_on_miss: str | None) -> Product | None:
     if node.target is torch.ops.gemmd.linear.default and len(args) > 4 and args[4]:
         x, matrix, bias, on_miss = args[:4]
         weight, transposed = untransposed(matrix)
-        # A graph that writes a weight does so in its last nodes, or earlier and in place.
-        stored = (
-            any(args[5:6]) and weight.op == "placeholder" and not any(map(writes, weight.users))
-        )
+        stored = any(args[5:6]) and _is_unwritten_input(weight)
     elif aten_on_miss and node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs:
         bias, x, matrix = args if len(args) == 3 else (None, args[0], args[1])
         if not (is_tensor(x) and is_dense(value(x))):

@@ -83,7 +83,7 @@ def _write(graph: Graph, products: Products) -> None:
 
 def _needs_fused_op(root: Node, product: Product) -> bool:
     is_ours = product.first.target is torch.ops.gemmd.linear.default
-    return is_ours or not product.is_plain or root is not product.first
+    return is_ours or product.stored or not product.is_plain or root is not product.first
 
 
 def fuse_graph(graph: Graph, aten_on_miss: str | None) -> None:

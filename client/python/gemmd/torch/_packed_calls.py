@@ -8,6 +8,7 @@ from torch import Tensor
 from gemmd._call import bind
 from gemmd._launch import launch
 from gemmd._packed import Form, Packed
+from gemmd.torch._attribution import running
 from gemmd.torch._packed_settings import constancy_of, usage_of_data
 
 _PLAIN_DTYPES = {"e4m3": torch.float8_e4m3fn, "int8": torch.int8}
@@ -22,8 +23,10 @@ def weight_of(text: str, data: Tensor, scale: Tensor | None) -> Packed:
 
 def multiply(a: Tensor, weight: Packed, on_miss: str, **call: Any) -> Tensor:
     # No kernel reads a stack early, nor a weight for a gradient.
-    reads_early = weight.ndim == 2 and not weight._form.transposed
-    stored, unchanged = constancy_of(weight._data, weight._scale) if reads_early else (False, False)
+    stored = unchanged = False
+    if weight.ndim == 2 and not weight._form.transposed:
+        is_eager = running.usage is not None
+        stored, unchanged = constancy_of(weight._data, weight._scale, is_eager)
     with torch.no_grad():
         bound = bind(a.contiguous(), weight, constant_b=stored, **call)
     launch(bound, on_miss, ladder=True, usage=usage_of_data(weight._data), unchanged=unchanged)

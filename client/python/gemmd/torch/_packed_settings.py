@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor, UntypedStorage, nn
 
 from gemmd._packed import Form
 from gemmd._usage import Usage
@@ -39,6 +39,7 @@ class PackedSettings:
 
 _modules: weakref.WeakSet[nn.Module] = weakref.WeakSet()
 _by_address: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+_unheld: weakref.WeakSet[UntypedStorage] = weakref.WeakSet()  # Since the newest module came.
 _last_uses: weakref.WeakKeyDictionary[nn.Module, dict[str, LastUse]] = weakref.WeakKeyDictionary()
 
 
@@ -46,9 +47,14 @@ def settings_of(module: nn.Module) -> PackedSettings | None:
     return vars(module).get("_gemmd_packed")
 
 
+def _add(module: nn.Module) -> None:
+    _modules.add(module)
+    _unheld.clear()
+
+
 def attach(module: Any, settings: PackedSettings) -> None:
     module._gemmd_packed = settings
-    _modules.add(module)
+    _add(module)
 
 
 def _address(tensor: Tensor | None) -> int | None:
@@ -66,10 +72,16 @@ def _place_in(module: nn.Module, address: int) -> tuple[Any, str] | None:
 
 def _place_of(data: Tensor) -> tuple[Any, str] | None:
     """The module that has a weight in this memory, and the name of the attribute."""
-    address = data.untyped_storage().data_ptr()
+    storage = data.untyped_storage()
+    address = storage.data_ptr()
     if (last := _by_address.get(address)) is not None and (place := _place_in(last, address)):
         return place
-    return next(filter(None, (_place_in(module, address) for module in list(_modules))), None)
+    if storage in _unheld:
+        return None
+    place = next(filter(None, (_place_in(module, address) for module in list(_modules))), None)
+    if place is None:
+        _unheld.add(storage)
+    return place
 
 
 def usage_of_data(data: Tensor) -> Usage | None:
@@ -81,17 +93,20 @@ def usage_of_data(data: Tensor) -> Usage | None:
     return usage
 
 
-def constancy_of(data: Tensor, scale: Tensor | None) -> tuple[bool, bool]:
+def constancy_of(data: Tensor, scale: Tensor | None, stored: bool) -> tuple[bool, bool]:
     """Whether calls with this weight may promise `constant_b`, and whether this one does.
 
     The module's own buffers are asked, since a compiler's views of them count no writes.
+    Without `stored`, the call is in a graph that may yet write them, and has raised their versions
+    already, so the next call must not take them for unchanged either.
     """
     if (place := _place_of(data)) is None:
         return False, False
     module, name = place
     own = {each: module._buffers.get(each) for each in (name, f"{name}_scale")}
     is_own = list(map(_address, own.values())) == [_address(data), _address(scale)]
-    if not (is_own and module._gemmd_packed.constant_b):
+    if not (stored and is_own and module._gemmd_packed.constant_b):
+        _last_uses.pop(module, None)
         return False, False
     uses = _last_uses.setdefault(module, defaultdict(LastUse))
     unchanged = [uses[each].is_unchanged(array) for each, array in own.items() if array is not None]
@@ -100,7 +115,7 @@ def constancy_of(data: Tensor, scale: Tensor | None) -> tuple[bool, bool]:
 
 def new_module(base: type, forward: Callable[..., Tensor] | None) -> nn.Module:
     module: nn.Module = object.__new__(base if forward is None else class_with(base, forward))
-    _modules.add(module)
+    _add(module)
     return module
 
 
