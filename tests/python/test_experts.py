@@ -140,6 +140,21 @@ def test_a_choice_of_another_ranks_expert_adds_nothing(family, compiled):
     assert_close(experts_results(experts, torch.where(ids == 6, -1, ids), run), exact)
 
 
+@pytest.mark.usefixtures("unwritten_is_nan")
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss"])
+def test_a_choice_with_no_expert_is_no_anomaly(family):
+    model, ids = mixture(family), torch.tensor([[6, 0], [6, 6], [5, 6]])
+    exact = results_without_absent_experts(experts_of(in_float64(model)), ids)
+    with torch.autograd.set_detect_anomaly(True):
+        assert_close(experts_results(experts_of(accelerate(model, on_miss="never")), ids), exact)
+
+
+def test_training_takes_ids_with_any_strides():
+    model, ids = mixture("mixtral"), torch.tensor([[0, 1, 2, 5, 4], [3, 0, 5, 1, 2]]).t()
+    exact = experts_results(experts_of(in_float64(model)), ids)
+    assert_close(experts_results(experts_of(accelerate(model, on_miss="never")), ids), exact)
+
+
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("activation", ["silu", "relu", "gelu", "gelu_pytorch_tanh", "mish"])
 def test_the_gate_is_fused_only_if_it_is_known(activation, compiled):

@@ -113,6 +113,8 @@ def stack_rows_op(
 ) -> Tensor:
     """Each group of rows times its expert's weight. Rows past the last end are left unwritten."""
     call = {"a": rows.contiguous(), "b": stack, "bias": bias, "ends": ends}
+    if torch.is_anomaly_enabled():  # It would take what unwritten rows hold for a fault.
+        call["out"] = rows.new_zeros((rows.shape[0], stack.shape[2]))
     return _run(
         stack,
         on_miss,

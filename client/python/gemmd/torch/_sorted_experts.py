@@ -90,7 +90,7 @@ class Order(NamedTuple):
 
     def shares(self, weights: Tensor) -> Tensor:
         """The routing weights as a column."""
-        indices = self.choices, self.places.view(-1, 1), self.has_expert.view(-1, 1)
+        indices = self.choices, self.places.view(-1, 1), self.has_expert.reshape(-1, 1)
         shares: Tensor = torch.ops.gemmd.spread_rows(weights.reshape(-1, 1), *indices)
         return shares
 
