@@ -355,7 +355,7 @@ def test_a_lost_daemon_is_sought_once_and_then_again_later(monkeypatch):
         for rows in (1, 1, 1, 2, 3):
             normal(rows, 4) @ normal(4, 4)
     assert (len(attempts), reasons) == (1, {"it has gone": 5})
-    monkeypatch.setitem(outage._outages, "cpu", (0.0, "it has gone"))
+    outage._outages["cpu"] = 0.0, "it has gone"  # monkeypatch would bring the outage back.
     with launched() as calls:
         for rows in (4, 1):
             normal(rows, 4) @ normal(4, 4)
