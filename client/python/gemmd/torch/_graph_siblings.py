@@ -65,7 +65,7 @@ def take_siblings(graph: Graph, products: Products) -> None:
             runs[ends, kind_of(product), product.biases == (None,)].append(node)
     inputs = {before_reshapes(product.x)[-1] for product in products.values()}
     for run in runs.values():
-        # Each sibling starts a tile, which thin ones could not do.
+        # A tile cannot span thin siblings, and one for each would be mostly empty.
         thin = [node for node in run if _starts_an_adapter(products[node], inputs)]
         if len(thin) > 1 or (thin and _has_many_tokens(products[thin[0]])):
             run[:] = [node for node in run if node not in thin]
