@@ -104,9 +104,10 @@ case "$#:${1:-}" in
     mapfile -t tests < <(ninja -C build/asan -t targets all |
       sed -nE 's/^(\w+_(test|fuzz)): CXX_EXECUTABLE.*/\1/p')
     compile build/asan --target "${tests[@]}"
-    # The examples link libgemmd.so into programs that have no sanitizer.
+    # The examples link libgemmd.so into programs that have no sanitizer. Clang 14's allocator may
+    # stay locked in the child of a fork that meets another thread inside it.
     ctest --test-dir build/asan --output-on-failure --no-tests=error --parallel "$(nproc)" \
-      --label-exclude gpu --exclude-regex '^Examples|MemoryLevelsOff'
+      --label-exclude gpu --exclude-regex '^Examples|BothSidesOfAFork|MemoryLevelsOff'
     # Freed memory that the sanitizer holds back would count as growth.
     ASAN_OPTIONS=quarantine_size_mb=0 \
       ctest --test-dir build/asan --output-on-failure --tests-regex MemoryLevelsOff

@@ -1,6 +1,7 @@
 // Tuning never changes the answer, and a hit is always right for the call that gets it.
 
 #include <cmath>
+#include <csignal>
 #include <cstring>
 #include <random>
 
@@ -10,6 +11,17 @@ namespace gemmd::test {
 namespace {
 
 using Answers = DaemonTest;
+
+// The real daemon would tune again, after a restart, what it timed while other tests ran.
+class AnswersOnAnIdleDevice : public FaultyDaemonTest {
+ protected:
+  void SetUp() override { start(); }
+
+  void restart() {
+    daemon.stop(SIGTERM);
+    start();
+  }
+};
 
 TEST_F(Answers, AccumulatesOnceWhetherColdOrWarm) {
   for (int round = 0; round < 2; ++round) {
@@ -49,7 +61,7 @@ TEST_F(Answers, DoesNotReadTheOutputWhenBetaIsZero) {
   EXPECT_EQ(call.out.values(), Values{4});
 }
 
-TEST_F(Answers, GivesTheSameBitsAfterARestartAnImportAndLocally) {
+TEST_F(AnswersOnAnIdleDevice, GivesTheSameBitsAfterARestartAnImportAndLocally) {
   const Ones call(client, problem_of(16, 16, 8192));
   std::mt19937 random(1);
   std::normal_distribution<double> normal;
@@ -65,7 +77,7 @@ TEST_F(Answers, GivesTheSameBitsAfterARestartAnImportAndLocally) {
   const std::string first = served_bits();
   EXPECT_GT(call.out.values().size(), 250);
   EXPECT_EQ(served_bits(), first);
-  daemon.restart();
+  restart();
   EXPECT_EQ(served_bits(), first);
 
   const std::string text = export_text();
@@ -177,7 +189,7 @@ TEST_F(Answers, FollowsAnOddPitchAndAMovedBase) {
   }
 }
 
-TEST_F(Answers, KeepsScaleModesApartAcrossARestart) {
+TEST_F(AnswersOnAnIdleDevice, KeepsScaleModesApartAcrossARestart) {
   Ones call(client, problem_of(128, 128, 128, DType::kE4M3));
   const Array one(client, DType::kF32, 1, 1);
   const SharedBuffer exponents = client.allocate_shared(1024);
@@ -195,7 +207,7 @@ TEST_F(Answers, KeepsScaleModesApartAcrossARestart) {
     EXPECT_EQ(call.out.values(), Values{256});
     EXPECT_EQ(rows().size(), 2);
     EXPECT_EQ(device_status().tunings, tunings);
-    daemon.restart();
+    restart();
   }
 }
 
