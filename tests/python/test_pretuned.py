@@ -13,7 +13,7 @@ transformers = pytest.importorskip("transformers")
 
 from daemons import PROGRAMS
 from hub_models import folder_of
-from web import Web
+from web import Web, wait_until
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2")
 README_FLAGS = ("--max-tokens", "512")
@@ -38,6 +38,8 @@ def check_pretuned(daemon, folder, device, flags, prompt_tokens, new_tokens):
     daemon.start("--device", device)
     output_of(daemon, PROGRAMS / "gemmctl", "tune", folder, *flags)
     web = Web.of(daemon)
+    # Rows that were timed on a busy machine are tuned again, whatever the model asks for.
+    wait_until(lambda: web.api("status")["devices"][0]["background"] == 0, MODEL_PATIENCE_S)
     [before] = web.api("status")["devices"]
     assert before["tunings"] > 0
 
