@@ -2,7 +2,8 @@
 
 // A's producers where the problem has groups. TMA cannot pick rows, so whole warps copy them with
 // cp.async, into the layout that TMA would have left. No proxy fence follows, though PTX asks for
-// one: the barrier waits for the bytes, and a fence would wait for all other loads.
+// one: the barrier waits for the bytes, and a fence would wait for all other loads. CUTLASS's
+// cp.async main loops for Hopper have none either.
 
 #include "ring.cuh"
 
