@@ -12,7 +12,7 @@
 
 namespace gemmd::gpu {
 
-inline constexpr std::string_view kRouteStep = "route";
+inline constexpr std::string_view kRouteStep = "route2";
 
 // What is left for the kernel that multiplies.
 Problem after_routing(const Problem& problem);

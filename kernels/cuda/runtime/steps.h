@@ -9,7 +9,7 @@ namespace gemmd::cuda {
 // that a client of another release passes over its plans and still runs the others.
 inline constexpr const char* kPortableStep = "tiled";
 inline constexpr const char* kSwappedStep = "swapped";
-inline constexpr const char* kHopperStep = "hopper";
+inline constexpr const char* kHopperStep = "hopper2";
 
 std::unique_ptr<LoadedStep> load_portable(Context& context, const Step& step);
 std::unique_ptr<LoadedStep> load_hopper(Context& context, const Step& step);

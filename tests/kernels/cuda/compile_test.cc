@@ -218,14 +218,14 @@ TEST_F(CudaCompile, QuantizedProblemsArePreparedForAHopperKernel) {
     }
     return kinds;
   };
-  EXPECT_EQ(steps_of({.b_dtype = kE2M1, .group_size = 16}), "hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 128, .zeros = true}), "hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt8, .group_size = 128}), "hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt8, .scale = Scale::kRow}), "hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 128, .act_order = true}), "sort hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 48}), "unpack hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kInt8, .quantize_a = Scale::kRow}), "quantize hopper ");
-  EXPECT_EQ(steps_of({.b_dtype = kE4M3, .quantize_a = Scale::kBlock}), "quantize hopper ");
+  EXPECT_EQ(steps_of({.b_dtype = kE2M1, .group_size = 16}), "hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 128, .zeros = true}), "hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt8, .group_size = 128}), "hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt8, .scale = Scale::kRow}), "hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 128, .act_order = true}), "sort hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt4, .group_size = 48}), "unpack hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kInt8, .quantize_a = Scale::kRow}), "quantize hopper2 ");
+  EXPECT_EQ(steps_of({.b_dtype = kE4M3, .quantize_a = Scale::kBlock}), "quantize hopper2 ");
 }
 
 TEST_F(CudaCompile, AChipThatNvrtcLacksGetsPtxAndItsStatusSaysSo) {
