@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from accuracy import relative_error
-from gemmd import UnavailableError
+from gemmd import InvalidArgumentError, UnavailableError
 from gemmd.torch import (
     FallbackWarning,
     _expert_ops,
@@ -244,6 +244,18 @@ def test_a_trace_can_be_saved_and_trained(family, tmp_path):
     example = (torch.randn(3, 32), ids, torch.rand(3, 2))
     torch.jit.trace(experts, example, check_trace=False).save(tmp_path / "experts.pt")
     assert_close(experts_results(torch.jit.load(tmp_path / "experts.pt"), ids), exact)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize(
+    ("tokens", "ids", "weights"),
+    [(3, (3, 2), (2, 3)), (3, (3, 2), (3, 3)), (4, (3, 2), (3, 2)), (3, (3,), (3,))],
+)
+def test_shapes_that_disagree_are_named(tokens, ids, weights, trains):
+    experts = experts_of(accelerate(mixture("mixtral"), on_miss="never")).requires_grad_(trains)
+    with pytest.raises(InvalidArgumentError) as error:
+        experts(torch.randn(tokens, 32), torch.zeros(ids).long(), torch.rand(weights))
+    assert f"[{tokens}, 32], ids of {list(ids)} and weights of {list(weights)}" in str(error.value)
 
 
 def test_autocast_runs_the_experts_in_its_type():

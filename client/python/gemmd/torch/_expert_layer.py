@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gemmd._errors import InvalidArgumentError
 from gemmd.torch import _autocast, _plain_experts
 from gemmd.torch._expert_ops import combine_op, dispatch_op, gated_dispatch_op
 from gemmd.torch._sorted_experts import first_product, last_product, order_of
@@ -84,6 +85,11 @@ def _activated(module: Any, rows: Tensor) -> Tensor:
 
 def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_miss: str) -> Tensor:
     """The compiler traces this."""
+    if ids.dim() != 2 or weights.shape != ids.shape or hidden.shape[:-1] != ids.shape[:1]:
+        raise InvalidArgumentError(
+            f"the experts got tokens of shape {list(hidden.shape)}, ids of {list(ids.shape)} and "
+            f"weights of {list(weights.shape)}; give [T, H], and [T, top_k] for the other two"
+        )
     kind = hidden.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
     first_name, down_name = stack_names(module)
@@ -105,7 +111,7 @@ def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_mi
     if activation is None or trains:
         rows = _activated(module, dispatch_op(x, first, first_bias, ids, on_miss)).to(down.dtype)
     else:
-        rows = gated_dispatch_op(x, first, first_bias, ids, weights, activation, on_miss)
+        rows = gated_dispatch_op(x, first, first_bias, ids, activation, on_miss, weights)
 
     if has_norm:
         count = down.shape[0]

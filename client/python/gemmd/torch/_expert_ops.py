@@ -66,9 +66,9 @@ def gated_dispatch_op(
     stack: Tensor,
     bias: Tensor | None,
     ids: Tensor,
-    weights: Tensor,
     activation: str,
     on_miss: str,
+    weights: Tensor | None = None,
 ) -> Tensor:
     """The first half of the columns gates the second. A choice with no expert is left unwritten.
 
