@@ -1,6 +1,7 @@
 """What the graph pass fuses, and what it must leave."""
 
 import math
+from functools import partial
 
 import pytest
 
@@ -213,6 +214,18 @@ def test_adapters_of_one_input_share_three_products(dtype, dynamic, device):
     assert {(6, 32, 16), (16, 32, 6)} <= set(backward)
     assert len(backward) == 3 * 3 + 2
     assert all(layer.hits + layer.misses > 0 for layer in report(model).taken)
+
+
+def test_an_adapter_whose_weight_is_made_from_anothers_output_is_trained():
+    def chained(m, x):
+        gain = m.first.up(m.first.down(x)).mean(0)
+        down = F.linear if x.dtype == torch.float64 else partial(linear, on_miss="never")
+        return m.second.up(down(x, m.second.down.weight * gain))
+
+    adapters = {name: Adapted(32, 4, 1.0, torch.float32) for name in ("first", "second")}
+    model = accelerate(Block(chained, **adapters), on_miss="never")
+    _, backward = both_passes(model, normal(6, 32))
+    assert sizes(backward).count((4, 32, 6)) == 2
 
 
 def test_an_adapters_factor_goes_into_its_products_in_both_passes():

@@ -18,6 +18,7 @@ from gemmd.torch._graph_nodes import (
     before_reshapes,
     between,
     columns_of,
+    descendants,
     elements_of,
     is_dense,
     is_tensor,
@@ -173,6 +174,8 @@ class _Adapters:
             sources, nodes = map(list, zip(*sorted(group), strict=True))
             if len(nodes) == 1 or not _is_unwritten([*sources, *nodes]):
                 continue
+            if not descendants(nodes).isdisjoint(sources):
+                continue  # One adapter's weight is computed from another's output.
             last, a = max(nodes), self._side_by_side(sources)
             builder = Builder(a, last)
             whole = builder.call(operator.getitem, builder.call(last.target, a, *last.args[1:]), 0)
@@ -215,7 +218,7 @@ def rearrange_gradients(graph: Graph, products: Products) -> Products:
     before = dict(products)
     _take_factors(graph, products)
     adapters = _Adapters(graph, products)
+    adapters.join_weight_gradients()  # First, while the graph still shows what depends on what.
     adapters.join_input_gradients()
-    adapters.join_weight_gradients()
     _pad_rows(graph, products)
     return {node: product for node, product in products.items() if product is not before[node]}

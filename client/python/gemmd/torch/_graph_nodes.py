@@ -96,6 +96,17 @@ def can_precede(node: Node | None, place: Node) -> bool:
     return node is not place
 
 
+def descendants(nodes: Sequence[Node]) -> set[Node]:
+    """All that is made from any of them."""
+    found: set[Node] = set()
+    unvisited = list(nodes)
+    while unvisited:
+        users = unvisited.pop().users.keys() - found
+        found |= users
+        unvisited += users
+    return found
+
+
 def size_arguments(graph: Graph, shape: Sequence[Any]) -> list[Any] | None:
     """The shape as `reshape` takes it, unless the graph's inputs name too few of its sizes."""
     symbols = [n for n in graph.find_nodes(op="placeholder") if isinstance(value(n), torch.SymInt)]
