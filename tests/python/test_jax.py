@@ -209,6 +209,18 @@ def test_empty_products_and_bad_arguments():
         matmul(*arrays((2, 3), (3, 5)), activation="tanh")
 
 
+def test_only_a_linear_product_has_a_transpose():
+    a, b, bias, cotangent = arrays((2, 3), (3, 5), (5,), (2, 5))
+
+    def transposed(**epilogue):
+        return jax.linear_transpose(lambda a: matmul(a, b, on_miss="never", **epilogue), a)
+
+    assert_match(transposed()(cotangent)[0], cotangent @ b.T)
+    for epilogue in ({"activation": "relu"}, {"bias": bias}):
+        with pytest.raises(gemmd.InvalidArgumentError, match="not linear"):
+            transposed(**epilogue)(cotangent)
+
+
 def test_an_exported_function_needs_no_gemmd():
     a, b = arrays((5, 7), (7, 3))
     with pytest.warns(match="gemmd falls back.*exported"):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
+from gemmd._errors import InvalidArgumentError
 from gemmd.jax._lowering import Settings, activated, register_lowerings, result_shape
 
 _primitive = Primitive("gemmd_matmul")
@@ -67,7 +68,9 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, settings: Settings)
     return results[: len(through)], through
 
 
-def _transpose(cotangents: Sequence[Any], a: Any, b: Any, *, settings: Settings) -> list[Any]:
+def _transpose(
+    cotangents: Sequence[Any], a: Any, b: Any, *bias: Any, settings: Settings
+) -> list[Any]:
     """Each gradient comes out in its operand's stored order, so nothing is ever transposed."""
 
     def times(left: tuple[Any, bool], right: tuple[Any, bool], transposed: bool) -> jax.Array:
@@ -76,6 +79,10 @@ def _transpose(cotangents: Sequence[Any], a: Any, b: Any, *, settings: Settings)
         own = settings._replace(transpose_a=left[1], transpose_b=right[1])
         return _bind(left[0], right[0], settings=own)[0]
 
+    if bias or settings != _linear(settings):
+        raise InvalidArgumentError(
+            "a product with a bias or an activation is not linear, so has no transpose; use jax.vjp"
+        )
     (cotangent,) = cotangents
     if isinstance(cotangent, ad.Zero):
         return [None, None]
