@@ -341,6 +341,25 @@ def test_enable_takes_the_experts_of_a_model_that_was_never_accelerated():
     assert counted_ops() == {}
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_enable_takes_compiled_experts_as_whole_layers(trains):
+    model, ids = mixture("mixtral"), torch.randn(9, 6).topk(2).indices
+    x, weights = torch.randn(9, 32), torch.rand(9, 2)
+    exact = experts_of(in_float64(model))(x.double(), ids, weights.double())
+    torch.compiler.reset()
+    enable(on_miss="never")
+    try:
+        with torch.set_grad_enabled(trains), torch.profiler.profile() as profile:
+            out = torch.compile(experts_of(model), backend="aot_eager", fullgraph=True)(
+                x, ids, weights
+            )
+    finally:
+        disable()
+    assert relative_error(out, exact) < 2e-5
+    last = "gemmd::stack_rows" if trains else "gemmd::combine"
+    assert last in {event.name for event in profile.events()}
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
 def test_what_is_exported_or_traced_under_enable_has_none_of_gemmds_ops():
     block = mixture("mixtral").bfloat16().model.layers[0].mlp.eval().requires_grad_(False)

@@ -69,13 +69,13 @@ def _projection(module: Any, name: str, dtype: torch.dtype | None) -> tuple[Tens
     return stack if module.is_transposed else stack.mT, bias
 
 
-def _is_kept() -> bool:
+def is_kept() -> bool:
     """Whether this is a trace or an export, which can hold no gradient but an op's own."""
     return torch._C._is_tracing() or torch.compiler.is_exporting()
 
 
 # To code that it traces, the compiler always says that it is exporting. This has it run instead.
-_is_kept._dynamo_marked_constant = True  # type: ignore[attr-defined]
+is_kept._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _activated(module: Any, rows: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_mi
     tensors = (x, weights, first, down, first_bias, down_bias)
     trains = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
     has_norm = getattr(module, "has_post_expert_norm", False)
-    if trains and not _is_kept():
+    if trains and not is_kept():
         order = order_of(ids, down.shape[0])
         rows = first_product(order, x, first, first_bias, on_miss, masks=activation is None)
         rows = _activated(module, rows)

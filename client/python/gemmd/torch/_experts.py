@@ -15,7 +15,7 @@ from gemmd import _dtypes
 from gemmd._errors import UnsupportedError
 from gemmd._launch import OnMiss
 from gemmd._usage import Usage
-from gemmd.torch._expert_layer import run_experts, stack_names
+from gemmd.torch._expert_layer import is_kept, run_experts, stack_names
 from gemmd.torch._expert_usage import add_experts, usages_of
 from gemmd.torch._fallback import report_compiled_fallback, report_fallback
 from gemmd.torch._ops import tensors_fallback_reason
@@ -130,8 +130,7 @@ def _in_place_of(original: Forward, on_miss: OnMiss) -> Forward:
         call = (self, hidden_states, top_k_index, top_k_weights)
         is_taken = hasattr(self, "_gemmd_experts")  # It has come here to fall back.
         # What is kept must load without gemmd, of which the program may know nothing.
-        is_kept = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-        if is_taken or is_kept:
+        if is_taken or is_kept():
             return original(*call)
         return _run_or(original, on_miss, *call)
 

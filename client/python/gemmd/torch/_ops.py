@@ -164,7 +164,7 @@ def tensors_fallback_reason(tensors: tuple[Tensor, ...]) -> str | None:
     for tensor in tensors:
         if type(tensor) not in PLAIN_TYPES:
             # An export is made to run elsewhere. Only a strict one sees plain tensors here.
-            if torch.compiler.is_exporting():
+            if not torch.compiler.is_dynamo_compiling() and torch.compiler.is_exporting():
                 return "torch.export keeps PyTorch's own op, unless it is given strict=True"
             return "tensor subclasses are not supported"
         if tensor.layout != torch.strided or tensor.is_nested:
