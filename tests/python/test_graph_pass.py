@@ -228,6 +228,29 @@ def test_an_adapter_whose_weight_is_made_from_anothers_output_is_trained():
     assert sizes(backward).count((4, 32, 6)) == 2
 
 
+def test_a_product_of_the_input_with_itself_can_be_a_siblings_weight():
+    def powers(x, w, product):
+        first, square = product(x, w), product(x, x)
+        return first, square, product(x, square)
+
+    x, w = normal(16, 16), normal(16, 16)
+    got = compiled(powers)(x, w, partial(linear, on_miss="never"))
+    assert_close(got, powers(x.double(), w.double(), F.linear))
+
+
+def test_siblings_keep_the_order_of_random_draws():
+    def dropping(x, a, b, product):
+        first = F.dropout(product(x, a))
+        return first, product(x, F.dropout(b))
+
+    operands = normal(6, 16), normal(16, 16), normal(16, 16)
+    torch.manual_seed(2)
+    expected = dropping(*operands, F.linear)
+    torch.manual_seed(2)
+    got = compiled(dropping, decompose=False)(*operands, partial(linear, on_miss="never"))
+    assert_close(got, expected)
+
+
 def test_an_adapters_factor_goes_into_its_products_in_both_passes():
     model = accelerate(Adapted(48, 4, 0.25, torch.float32), on_miss="never")
     forward, backward = both_passes(model, normal(2, 3, 32))

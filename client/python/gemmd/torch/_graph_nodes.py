@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -88,11 +89,16 @@ def between(first: Node, last: Node) -> Iterator[Node]:
 
 
 def can_precede(node: Node | None, place: Node) -> bool:
-    """Whether the node is there before `place`, or is made from just one node that is."""
+    """Whether the node is there before `place`, or is made from just one node that is.
+
+    No product is such a step, even of a node with itself. Nor is a random draw, whose turn counts.
+    """
     while node is not None and node > place:
-        if len(node.all_input_nodes) != 1:
+        inputs = [each for each in tree_leaves((node.args, node.kwargs)) if isinstance(each, Node)]
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if len(inputs) != 1 or is_random:
             return False
-        node = node.all_input_nodes[0]
+        [node] = inputs
     return node is not place
 
 
