@@ -69,6 +69,32 @@ def test_a_compiled_block_makes_four_calls(device, tmp_path):
     assert trained(model, x, run=run) == [kind.replace("gate", "gate kept") for kind in kinds]
 
 
+def test_siblings_of_one_vector_can_leave_a_branch(device):
+    def branching(m, x):
+        q, k, v = torch.cond(
+            x.sum() > 0,
+            lambda x: (m.q(x), m.k(x), m.v(x)),
+            lambda x: (m.q(-x), m.k(-x), m.v(-x)),
+            (x,),
+        )
+        return q * k + v
+
+    model = Block(branching, **{name: nn.Linear(32, 32) for name in "qkv"})
+    model = accelerate(model.to(device), on_miss="never")
+    run = torch.compile(model, fullgraph=True)
+    assert inferred(model, normal(32, device=device), run=run) == ["3 weights"]
+
+
+def test_joined_adapters_gradients_can_leave_a_region_that_is_used_twice(device):
+    region = torch.compiler.nested_compile_region(lambda m, x: (m.q(x) * m.k(x)).tanh())
+    members = {name: Adapted(32, 4, 0.5, torch.float32) for name in "qk"}
+    model = Block(lambda m, x: region(m, region(m, x)), **members)
+    model = accelerate(model.to(device), on_miss="never")
+    run = torch.compile(model, fullgraph=True)
+    _, backward = both_passes(model, normal(6, 32, device=device), run)
+    assert sizes(backward).count((8, 32, 6)) == 2
+
+
 def test_a_backward_pass_with_joined_adapters_and_padded_rows_compiles(device):
     members = {name: Adapted(48, 4, 0.5, torch.float32) for name in "qk"}
     model = Block(lambda m, x: m.head(m.q(x) * m.k(x)).sin(), head=nn.Linear(48, 35), **members)

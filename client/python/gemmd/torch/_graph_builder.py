@@ -23,6 +23,15 @@ class Builder:
             node.meta["val"] = op(*torch.fx.map_arg(args, value), **kwargs)
         return node
 
+    def copied(self, view: Node) -> Node:
+        """A dense copy at the start of its own memory."""
+        with value(view).fake_mode:
+            strides = value(view).new_empty(value(view).shape).stride()
+        if are_equal(value(view).stride(), strides):
+            # Inductor drops a clone that keeps the strides, whatever the view's offset.
+            return self.call(aten.mul.Tensor, view, 1)
+        return self.call(aten.clone.default, view, memory_format=torch.contiguous_format)
+
     def shaped(self, node: Node, shape: Any) -> Node:
         if are_equal(tuple(value(node).shape), tuple(shape)):
             return node

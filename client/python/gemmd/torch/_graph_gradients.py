@@ -183,6 +183,9 @@ class _Adapters:
             bounds = itertools.pairwise([0, *itertools.accumulate(widths)])
             for node, ends in zip(nodes, bounds, strict=True):
                 part = builder.call(aten.slice.Tensor, whole, 0, *ends)
+                # Inductor misreads a view with an offset that a branch or a region returns.
+                if "user_visible_output_idxs" not in self._graph.output_node().meta:
+                    part = builder.copied(part)
                 for user in [user for user in node.users if user.args[1] == 0]:
                     user.replace_all_uses_with(part)
                     self._graph.erase_node(user)

@@ -34,9 +34,7 @@ class _Writer(Builder):
 
     def _part(self, node: Node, part: slice, is_copied: bool) -> Node:
         view = self.call(aten.slice.Tensor, node, -1, part.start, part.stop, part.step or 1)
-        if not is_copied:
-            return view
-        return self.call(aten.clone.default, view, memory_format=torch.contiguous_format)
+        return self.copied(view) if is_copied else view
 
     def _biases(self) -> list[Node | None]:
         pairing, biases = self._product.form.pairing, self._product.biases
