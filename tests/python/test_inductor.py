@@ -85,6 +85,27 @@ def test_siblings_of_one_vector_can_leave_a_branch(device):
     assert inferred(model, normal(32, device=device), run=run) == ["3 weights"]
 
 
+@pytest.mark.parametrize("shape", [(32,), (3, 32)])
+@pytest.mark.parametrize("is_region", [False, True])
+def test_a_sibling_that_is_written_by_index_has_its_own_memory(is_region, shape, device):
+    def masking(m, x):
+        q, k, v = m.q(x), m.k(x), m.v(x)
+        k[..., m.columns] = 0
+        return q * 2, k, v.clone()
+
+    inner = torch.compiler.nested_compile_region(masking) if is_region else masking
+    model = Block(
+        lambda m, x: [each * 2 for each in inner(m, x)] if is_region else inner(m, x),
+        columns=torch.tensor([1, 3], device=device),
+        **{name: nn.Linear(32, 32) for name in "qkv"},
+    )
+    model = accelerate(model.to(device), on_miss="never")
+    run, x = torch.compile(model, fullgraph=True), normal(*shape, device=device)
+    assert inferred(model, x, run=run) == ["3 weights"]
+    with torch.no_grad():
+        assert [(out.is_contiguous(), out.storage_offset()) for out in run(x)] == [(True, 0)] * 3
+
+
 def test_joined_adapters_gradients_can_leave_a_region_that_is_used_twice(device):
     region = torch.compiler.nested_compile_region(lambda m, x: (m.q(x) * m.k(x)).tanh())
     members = {name: Adapted(32, 4, 0.5, torch.float32) for name in "qk"}

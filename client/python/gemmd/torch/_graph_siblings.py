@@ -26,6 +26,8 @@ _STRIDE_FREE = (
     aten.split_with_sizes.default,
     operator.getitem,
 )
+# In the names of ops that see their first input's strides, or that Inductor may run in place.
+_STRIDE_BOUND = ("strided", "index_put", "scatter")
 
 
 def _ends_a_run(node: Node) -> bool:
@@ -84,7 +86,9 @@ def needs_own_memory(node: Node) -> bool:
         elif getattr(user.target, "namespace", None) not in ("aten", "prims", "gemmd"):
             return True  # Among these is the graph's output.
         elif (
-            getattr(user.target, "is_view", False) or "strided" in str(user.target) or writes(user)
+            getattr(user.target, "is_view", False)
+            or (node in user.args[:1] and any(word in str(user.target) for word in _STRIDE_BOUND))
+            or writes(user)
         ):
             return True
     return False
