@@ -203,6 +203,27 @@ def test_the_compiler_traces_a_packed_weights_transpose_and_parts():
     assert torch.equal(traced(x), x @ values[0] @ values[1].t())
 
 
+def test_a_layer_whose_bytes_were_cast_says_so():
+    layer = gemmd.torch.PackedLinear(small_weight()[0], on_miss="never").type(torch.float32)
+    with pytest.raises(gemmd.InvalidArgumentError, match=r"as Module\.type does"):
+        layer(torch.ones(1, layer.in_features))
+
+
+def test_a_layer_on_the_meta_device_gives_its_shape():
+    layer = gemmd.torch.PackedLinear(small_weight()[0], on_miss="never").to("meta")
+    out = layer(torch.empty(3, layer.in_features, dtype=torch.bfloat16, device="meta"))
+    assert (out.shape, out.is_meta) == ((3, layer.out_features), True)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_packed_experts_name_shapes_that_disagree(tmp_path, trains):
+    checkpoints.write(tmp_path, gptq, gptq_statement(), "mixtral", **MIXTURES["mixtral"])
+    experts = load(tmp_path, dtype=torch.float32).model.layers[0].mlp.experts
+    x = torch.randn(3, 128, requires_grad=trains)
+    with pytest.raises(gemmd.InvalidArgumentError, match=r"ids of \[3, 2\] and weights of \[3, 1"):
+        experts(x, torch.zeros(3, 2).long(), torch.ones(3, 1))
+
+
 def test_a_layer_takes_numpys_codes_in_reverse():
     codes = torch.randint(-8, 8, (16, 8), dtype=torch.int8)
     layer = gemmd.torch.PackedLinear(

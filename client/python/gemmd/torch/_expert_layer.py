@@ -83,13 +83,17 @@ def _activated(module: Any, rows: Tensor) -> Tensor:
     return activated
 
 
-def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_miss: str) -> Tensor:
-    """The compiler traces this."""
+def check_shapes(hidden: Tensor, ids: Tensor, weights: Tensor) -> None:
     if ids.dim() != 2 or weights.shape != ids.shape or hidden.shape[:-1] != ids.shape[:1]:
         raise InvalidArgumentError(
             f"the experts got tokens of shape {list(hidden.shape)}, ids of {list(ids.shape)} and "
             f"weights of {list(weights.shape)}; give [T, H], and [T, top_k] for the other two"
         )
+
+
+def run_experts(module: Any, hidden: Tensor, ids: Tensor, weights: Tensor, on_miss: str) -> Tensor:
+    """The compiler traces this."""
+    check_shapes(hidden, ids, weights)
     kind = hidden.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
     first_name, down_name = stack_names(module)

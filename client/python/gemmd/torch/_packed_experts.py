@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gemmd._torch_library import is_transformed
 from gemmd.torch import _plain_experts
-from gemmd.torch._expert_layer import class_gate, fusable_activation
+from gemmd.torch._expert_layer import check_shapes, class_gate, fusable_activation
 from gemmd.torch._packed_calls import multiply_routed, weight_of
 from gemmd.torch._packed_linear import held
 from gemmd.torch._packed_ops import Parts, in_autocast_dtype, packed_product
@@ -70,6 +70,7 @@ def run_packed_experts(
     weights: Tensor,
 ) -> Tensor:
     """`stacks` are the gate, up and down. Without `activation`, the module's own is applied."""
+    check_shapes(hidden, ids, weights)
     settings, (gate, up, down) = module._gemmd_packed, stacks
     x, ids, weights = in_autocast_dtype(hidden).contiguous(), ids.long(), weights.float()
     first_name = "gate_up_proj_bias" if module.has_gate else "up_proj_bias"

@@ -23,8 +23,13 @@ def hold(module: Any, name: str, weight: Packed, folder: str | None) -> None:
 
 
 def held(module: Any, name: str) -> Parts:
-    form = module._gemmd_packed.weights[name].form
-    return form, getattr(module, name), getattr(module, f"{name}_scale")
+    form, data = module._gemmd_packed.weights[name].form, getattr(module, name)
+    if data.dtype != torch.uint8:
+        raise InvalidArgumentError(
+            f"a packed weight's bytes were cast to {data.dtype}, as Module.type does; "
+            "load it again, and cast with Module.to"
+        )
+    return form, data, getattr(module, f"{name}_scale")
 
 
 class PackedLinear(nn.Linear):

@@ -128,7 +128,7 @@ def _flops(x: Any, form: str, *others: Any, **named: Any) -> int:
 
 def in_autocast_dtype(x: Tensor) -> Tensor:
     kind = x.device.type
-    if torch.is_autocast_enabled(kind):
+    if kind != "meta" and torch.is_autocast_enabled(kind):
         return _autocast.cast(x, torch.get_autocast_dtype(kind))
     return x
 
