@@ -18,6 +18,13 @@ Lowering lower_for_lt(const Problem& problem, bool repack) {
   return repack ? lower(problem, InputForm::kVendor) : Lowering{{}, problem};
 }
 
+// The library's quick kernels need the rows' lengths to be aligned, and not only their pitches.
+bool is_aligned_without_padding(const Problem& problem) {
+  Problem dense = problem;
+  dense.a_alignment = dense.b_alignment = dense.out_alignment = 0;
+  return is_aligned(problem) && is_aligned(checked(dense));
+}
+
 const char* lt_fp8_refusal(const DeviceInfo& device, const Problem& p) {
   if (device.arch == "sm_80" || device.arch == "sm_86" || device.arch == "sm_87") {
     return "this GPU has no FP8 arithmetic";
@@ -93,7 +100,8 @@ class LtFamily : public Family {
 
   // Untuned, it is offered only where it is known to be quick as well.
   std::vector<Candidate> guesses(const Problem& problem) const override {
-    if (!stopgap(problem) || problem.a_dtype == DType::kF32 || !is_aligned(problem)) {
+    if (!stopgap(problem) || problem.a_dtype == DType::kF32 ||
+        !is_aligned_without_padding(problem)) {
       return {};
     }
     return {Candidate{{name()}, default_us(problem)}};

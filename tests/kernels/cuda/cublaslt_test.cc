@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "kernels/devices.h"
 #include "tests/kernels/throws.h"
 
@@ -36,6 +38,20 @@ TEST_F(OlderCublasLt, DropsOutAloneWhereItLacksRowScales) {
   EXPECT_THAT(configs_of(fp8(Scale::kTensor), "cublaslt"), testing::SizeIs(2));
   EXPECT_THAT(configs_of(fp8(Scale::kRow), "cublaslt"), testing::IsEmpty());
   EXPECT_THAT(configs_of(fp8(Scale::kRow), "hopper"), testing::Not(testing::IsEmpty()));
+}
+
+TEST_F(OlderCublasLt, IsNoGuessForRowsThatOnlyPaddingAligns) {
+  const auto is_guessed = [&](Problem problem) {
+    problem.a_alignment = problem.b_alignment = problem.out_alignment = kMaxAlignmentBytes;
+    return std::ranges::count(backend_->catalog().defaults(checked(problem)), Config{"cublaslt"});
+  };
+  EXPECT_TRUE(is_guessed({.m = 8192, .n = 768, .k = 12568, .layout = Layout::kNN}));
+  EXPECT_FALSE(is_guessed({.m = 8192, .n = 768, .k = 12565, .layout = Layout::kNN}));
+  EXPECT_FALSE(is_guessed({.m = 12565, .n = 768, .k = 8192, .layout = Layout::kNT}));
+  EXPECT_FALSE(is_guessed({.m = 8192, .n = 12565, .k = 768, .layout = Layout::kTN}));
+  // A count of tokens is no row's length.
+  EXPECT_TRUE(is_guessed({.m = 8191, .n = 768, .k = 768, .layout = Layout::kTN}));
+  EXPECT_TRUE(is_guessed({.m = 768, .n = 768, .k = 8191, .layout = Layout::kNT}));
 }
 
 TEST_F(OlderCublasLt, RefusesATensorScaleThatIsNotAlignedTo16Bytes) {
