@@ -22,8 +22,9 @@ struct HopperArguments {
 };
 
 // Memory lies idle while a model's small kernels run between its GEMMs. In a captured graph the
-// order is fixed, so this also tells the previous Hopper kernel there which weights come next. That
-// kernel asks for a part of them as it ends, which changes no result.
+// order is fixed, so there this kernel starts beside the last of those, and reads its weights into
+// L2. The previous Hopper kernel is told of them too, and asks for a part as it ends. Neither
+// changes a result.
 void launch_hopper(const Context& context, const Launch& launch, const Gemm& gemm,
                    HopperArguments arguments, CUstream stream);
 

@@ -3,6 +3,32 @@
 #include "kernels/cuda/runtime/driver.h"
 
 namespace gemmd::cuda {
+namespace {
+
+thread_local std::optional<CapturePoint> after_own_kernel;
+
+bool is_kernel_of_current_context(CUgraphNode node) {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  CUDA_KERNEL_NODE_PARAMS launch = {};
+  CUcontext current = nullptr;
+  return node != nullptr && driver().cuGraphNodeGetType(node, &type) == CUDA_SUCCESS &&
+         type == CU_GRAPH_NODE_TYPE_KERNEL &&
+         driver().cuGraphKernelNodeGetParams(node, &launch) == CUDA_SUCCESS &&
+         driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS && launch.ctx == current;
+}
+
+// Sets the edge by which the next node captured will follow `node`.
+bool set_edge(CUstream stream, CUgraphNode node, const CUgraphEdgeData& edge) {
+  return driver().update_capture(stream, &node, &edge, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES) ==
+         CUDA_SUCCESS;
+}
+
+constexpr CUgraphEdgeData kOnceBegun = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER,
+                                        .to_port = 0,
+                                        .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
+                                        .reserved = {}};
+
+}  // namespace
 
 std::optional<CapturePoint> capture_point(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -25,6 +51,25 @@ bool starts_early(CUgraphNode node) {
   size_t count = 1;
   return driver().node_dependencies(node, &before, &edge, &count) == CUDA_SUCCESS && count > 0 &&
          edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+}
+
+void note_own_kernel(CUstream stream) { after_own_kernel = capture_point(stream); }
+
+bool lets_next_start(const CapturePoint& point) {
+  return point.node != nullptr && (point == after_own_kernel || starts_early(point.node));
+}
+
+ForcedStart::ForcedStart(CUstream stream, const CapturePoint& point)
+    : stream_(stream),
+      point_(point),
+      applies_(is_kernel_of_current_context(point.node) &&
+               set_edge(stream, point.node, kOnceBegun)) {}
+
+ForcedStart::~ForcedStart() {
+  // If nothing was captured, the edge would go to a kernel that does not wait.
+  if (applies_ && capture_point(stream_) == point_) {
+    set_edge(stream_, point_.node, {});
+  }
 }
 
 }  // namespace gemmd::cuda

@@ -33,15 +33,6 @@ CUlaunchConfig configure(const Launch& launch, LaunchAttributes& attributes, boo
   return config;
 }
 
-thread_local std::optional<CapturePoint> after_own_kernel;
-
-// A kernel that takes no part in early starts, such as one of PyTorch's own, never allows one, and
-// in a graph the request then costs half a microsecond. Another library's kernel that itself starts
-// early is taken to allow them.
-bool lets_next_start(const CapturePoint& point) {
-  return point.node != nullptr && (point == after_own_kernel || starts_early(point.node));
-}
-
 }  // namespace
 
 Context& Context::of(int ordinal) {
@@ -143,6 +134,7 @@ void Context::launch_with(const Launch& launch, Stream stream, void** arguments)
   config.hStream = static_cast<CUstream>(stream);
   const bool overlaps = launch.overlaps && overlaps_launches_;
   const std::optional<CapturePoint> point = overlaps ? capture_point(config.hStream) : std::nullopt;
+  // In a graph, a request that cannot be met costs half a microsecond.
   if (overlaps && (!point || lets_next_start(*point))) {
     CUlaunchAttribute& early_start = attributes[config.numAttrs++];
     early_start.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
@@ -152,7 +144,7 @@ void Context::launch_with(const Launch& launch, Stream stream, void** arguments)
                                   nullptr),
         "launch a kernel");
   if (point) {
-    after_own_kernel = capture_point(config.hStream);
+    note_own_kernel(config.hStream);
   }
 }
 

@@ -22,6 +22,7 @@
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuThreadExchangeStreamCaptureMode)               \
   X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) X(cuGraphDestroy)               \
   X(cuGraphExecDestroy) X(cuGraphKernelNodeGetParams) X(cuGraphKernelNodeSetParams)                \
+  X(cuGraphNodeGetType)                                                                            \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuEventElapsedTime)
 // clang-format on
 
@@ -30,10 +31,12 @@ namespace gemmd::cuda {
 struct Driver {
   GEMMD_DRIVER_FUNCTIONS(GEMMD_DECLARE_FUNCTION)
 
-  // The toolkits' headers differ on these two, and drivers before 12.3 have other forms.
+  // The toolkits' headers differ on these, and drivers before 12.3 have other forms.
   CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
                            const CUgraphNode**, const CUgraphEdgeData**, size_t*) = nullptr;
   CUresult (*node_dependencies)(CUgraphNode, CUgraphNode*, CUgraphEdgeData*, size_t*) = nullptr;
+  CUresult (*update_capture)(CUstream, CUgraphNode*, const CUgraphEdgeData*, size_t,
+                             unsigned) = nullptr;
 
   int version = 0;  // 13000 for CUDA 13.0.
 };

@@ -12,14 +12,22 @@
 namespace gemmd::cuda {
 namespace {
 
-device::NextWeights next_weights_of(CUgraphNode kernel) {
-  constexpr int kParameter = 6;
+template <class Parameter>
+Parameter parameter_of(CUgraphNode kernel, int index) {
   CUDA_KERNEL_NODE_PARAMS launch = {};
   check(driver().cuGraphKernelNodeGetParams(kernel, &launch), "read a captured launch");
-  return *static_cast<const device::NextWeights*>(launch.kernelParams[kParameter]);
+  return *static_cast<const Parameter*>(launch.kernelParams[index]);
 }
 
-TEST(CaptureOnGpu, AKernelStartsEarlyAfterOneOfOursAndIsPrefetchedForAcrossOthers) {
+device::NextWeights next_weights_of(CUgraphNode kernel) {
+  return parameter_of<device::NextWeights>(kernel, 6);
+}
+
+bool keeps_early_reads(CUgraphNode kernel) {
+  return parameter_of<device::LaunchSettings>(kernel, 1).pipeline.constant_b != 0;
+}
+
+TEST(CaptureOnGpu, AKernelStartsEarlyButAfterAnothersOnlyPrefetches) {
   const std::string device = visible_devices().front();
   if (device == "cpu") {
     GTEST_SKIP() << "there is no GPU";
@@ -49,9 +57,10 @@ TEST(CaptureOnGpu, AKernelStartsEarlyAfterOneOfOursAndIsPrefetchedForAcrossOther
   const Context& context = Context::of(backend->catalog().device().ordinal);
   const Context::Scope scope(context);
   const auto stream = static_cast<CUstream>(backend->stream());
+  const auto last_point = [&] { return capture_point(stream).value_or(CapturePoint{}); };
   const auto captured = [&](int weights) {
     executable->launch(call(weights), {}, stream);
-    return capture_point(stream).value_or(CapturePoint{}).node;
+    return last_point().node;
   };
   const auto graph = context.capture(stream, [&] {
     CUgraphNode first = captured(0);
@@ -59,11 +68,21 @@ TEST(CaptureOnGpu, AKernelStartsEarlyAfterOneOfOursAndIsPrefetchedForAcrossOther
     other_kernel();
     CUgraphNode third = captured(2);
     EXPECT_TRUE(starts_early(second));
-    EXPECT_FALSE(starts_early(third));
+    EXPECT_TRUE(keeps_early_reads(second));
+    EXPECT_TRUE(starts_early(third));
+    EXPECT_FALSE(keeps_early_reads(third));
     EXPECT_EQ(next_weights_of(first).pieces, 0);
     EXPECT_EQ(static_cast<const void*>(next_weights_of(second).data), matrix(2));
     EXPECT_EQ(next_weights_of(second).pieces * device::kNextWeightsPieceBytes, kMatrixBytes);
     EXPECT_EQ(next_weights_of(third).pieces, 0);
+
+    context.fill(matrix(3), 0, kMatrixBytes, stream);
+    EXPECT_FALSE(starts_early(captured(0)));  // A fill is no kernel.
+
+    other_kernel();
+    EXPECT_TRUE(ForcedStart(stream, last_point()).applies());
+    other_kernel();
+    EXPECT_FALSE(starts_early(last_point().node));  // An unused start is taken back.
   });
   EXPECT_GT(graph->time_us(), 0);
 }
