@@ -17,8 +17,9 @@ WIDTH = 2048
 @triton.jit
 def _copy_from_the_end(to, source, count):
     for done in range(0, count, 128):
-        places = count - 1 - done - tl.arange(0, 128)
-        tl.store(to + places, tl.load(source + places, places >= 0), places >= 0)
+        left = count - 1 - done - tl.arange(0, 128)
+        places = tl.program_id(0) * count + left
+        tl.store(to + places, tl.load(source + places, left >= 0), left >= 0)
 
 
 def copy_slowly(to, source, **options):
@@ -71,18 +72,18 @@ def test_so_does_one_with_packed_weights():
     assert_each_replay_sums(source, work)
 
 
-def test_so_does_one_on_a_branch_of_its_own():
-    x, source, weight = ones(8, WIDTH), ones(8, WIDTH), ones(WIDTH, WIDTH)
-    busy, branch = ones(64, WIDTH), torch.cuda.Stream()
+def test_so_does_an_urgent_one_on_a_branch_after_more_blocks_than_the_gpu_holds():
+    x, source, weight = ones(16384, WIDTH), ones(16384, WIDTH), ones(8192, WIDTH)
+    busy, branch = ones(64, WIDTH), torch.cuda.Stream(priority=-1)
 
     def work():
         trunk = torch.cuda.current_stream()
-        copy_slowly(x, source)
+        _copy_from_the_end[(len(x),)](x, source, WIDTH, num_warps=32)
         branch.wait_stream(trunk)
-        copy_slowly(busy, weight)
         with torch.cuda.stream(branch):
-            first = gemmd.matmul(x, weight.T, constant_b=True)
-        second = gemmd.matmul(x, weight.T, constant_b=True)
+            first = gemmd.matmul(x[-64:], weight.T, constant_b=True)
+        copy_slowly(busy, weight)
+        second = gemmd.matmul(x[-8:], weight.T, constant_b=True)
         trunk.wait_stream(branch)
         return torch.cat([first, second])
 

@@ -71,4 +71,5 @@ CUresult answer(std::string_view name, void* result, int selector) {
 GEMMD_DRIVER_FUNCTIONS(GEMMD_STAND_IN)
 GEMMD_STAND_IN(cuStreamGetCaptureInfo_v3)
 GEMMD_STAND_IN(cuGraphNodeGetDependencies_v2)
+GEMMD_STAND_IN(cuGraphGetEdges_v2)
 GEMMD_STAND_IN(cuStreamUpdateCaptureDependencies_v2)

@@ -22,9 +22,9 @@ struct HopperArguments {
 };
 
 // Memory lies idle while a model's small kernels run between its GEMMs. In a captured graph the
-// order is fixed, so there this kernel starts beside the last of those, and reads its weights into
-// L2. The previous Hopper kernel is told of them too, and asks for a part as it ends. Neither
-// changes a result.
+// order is fixed, so there a GEMM of few rows may start beside the last of those, and read its
+// weights into L2. The previous Hopper kernel is told of them too, and asks for a part as it ends.
+// Neither changes a result.
 void launch_hopper(const Context& context, const Launch& launch, const Gemm& gemm,
                    HopperArguments arguments, CUstream stream);
 

@@ -10,6 +10,7 @@ namespace gemmd::cuda {
 struct CapturePoint {
   cuuint64_t capture = 0;      // No two captures in a process have the same.
   CUgraphNode node = nullptr;  // What the next node will follow; null unless that is just one.
+  CUgraph graph = nullptr;
 
   bool operator==(const CapturePoint&) const = default;
 };
@@ -37,7 +38,9 @@ class ForcedStart {
   ForcedStart& operator=(const ForcedStart&) = delete;
   ~ForcedStart();
 
-  // False, and nothing has changed, unless `point` is after one kernel of this context.
+  // False, and nothing has changed, unless `point` is after one kernel of this context, and the
+  // graph has no other open branch. Waiting blocks would take that branch's room, and two branches
+  // of collectives could then each keep the other's peer from starting.
   bool applies() const { return applies_; }
 
  private:

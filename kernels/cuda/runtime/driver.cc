@@ -25,6 +25,7 @@ Driver load_driver() {
     library.bind(table.capture_info, "cuStreamGetCaptureInfo_v3", "cuStreamGetCaptureInfo_v3");
     library.bind(table.node_dependencies, "cuGraphNodeGetDependencies_v2",
                  "cuGraphNodeGetDependencies_v2");
+    library.bind(table.graph_edges, "cuGraphGetEdges_v2", "cuGraphGetEdges_v2");
     library.bind(table.update_capture, "cuStreamUpdateCaptureDependencies_v2",
                  "cuStreamUpdateCaptureDependencies_v2");
   }

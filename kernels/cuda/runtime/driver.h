@@ -22,7 +22,7 @@
   X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuThreadExchangeStreamCaptureMode)               \
   X(cuGraphInstantiateWithFlags) X(cuGraphUpload) X(cuGraphLaunch) X(cuGraphDestroy)               \
   X(cuGraphExecDestroy) X(cuGraphKernelNodeGetParams) X(cuGraphKernelNodeSetParams)                \
-  X(cuGraphNodeGetType)                                                                            \
+  X(cuGraphNodeGetType) X(cuGraphGetNodes)                                                         \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuEventElapsedTime)
 // clang-format on
 
@@ -35,6 +35,7 @@ struct Driver {
   CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
                            const CUgraphNode**, const CUgraphEdgeData**, size_t*) = nullptr;
   CUresult (*node_dependencies)(CUgraphNode, CUgraphNode*, CUgraphEdgeData*, size_t*) = nullptr;
+  CUresult (*graph_edges)(CUgraph, CUgraphNode*, CUgraphNode*, CUgraphEdgeData*, size_t*) = nullptr;
   CUresult (*update_capture)(CUstream, CUgraphNode*, const CUgraphEdgeData*, size_t,
                              unsigned) = nullptr;
 

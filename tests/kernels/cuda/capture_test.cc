@@ -62,6 +62,9 @@ TEST(CaptureOnGpu, AKernelStartsEarlyButAfterAnothersOnlyPrefetches) {
     executable->launch(call(weights), {}, stream);
     return last_point().node;
   };
+  const auto follow = [&](CUgraphNode node, unsigned how) {
+    check(driver().update_capture(stream, &node, nullptr, 1, how), "branch a graph");
+  };
   const auto graph = context.capture(stream, [&] {
     CUgraphNode first = captured(0);
     CUgraphNode second = captured(1);
@@ -83,6 +86,14 @@ TEST(CaptureOnGpu, AKernelStartsEarlyButAfterAnothersOnlyPrefetches) {
     EXPECT_TRUE(ForcedStart(stream, last_point()).applies());
     other_kernel();
     EXPECT_FALSE(starts_early(last_point().node));  // An unused start is taken back.
+
+    CUgraphNode branch = last_point().node;
+    follow(third, CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    other_kernel();
+    EXPECT_FALSE(starts_early(captured(0)));
+    follow(branch, CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
+    other_kernel();
+    EXPECT_TRUE(starts_early(captured(0)));  // The branches have been joined.
   });
   EXPECT_GT(graph->time_us(), 0);
 }
